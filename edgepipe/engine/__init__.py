@@ -1,0 +1,1 @@
+"""Runs a graph of cached tasks. Knows nothing of models, devices or manifests."""

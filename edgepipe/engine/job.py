@@ -1,0 +1,34 @@
+"""A task whose inputs are known, and the seam to whatever runs it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from edgepipe.engine.result import Outcome
+from edgepipe.engine.task import Json, Task
+from edgepipe.engine.tree import Tree
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    task: Task
+    inputs: dict[str, Tree]
+    values: dict[str, Json]
+    fingerprint: dict[str, Json]
+    key: str
+
+    @property
+    def memory_mb(self) -> float:
+        needs = self.task.needs
+        return needs.memory_mb + sum(self.inputs[name].size * copies for name, copies in needs.copies.items()) / 1e6
+
+
+class Executor(Protocol):
+    def submit(self, job: Job, finished: Callable[[Job, Outcome], None]) -> None:
+        """Queue a job. `finished` is called once, from any thread."""
+
+    def release(self, job: Job) -> None:
+        """Take back what a finished job held."""
+
+    def dispatch(self) -> None:
+        """Start the queued jobs that there is room for."""

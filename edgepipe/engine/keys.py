@@ -1,0 +1,53 @@
+"""What a task's key covers."""
+
+import functools
+import os
+import platform
+import sys
+from importlib import metadata, resources
+
+from edgepipe.engine.task import Json, Task
+from edgepipe.engine.tree import Tree, digest_of, digest_of_file, walk
+
+ALL_PACKAGES = "installed Python packages"
+"""A tool name for code that may import anything."""
+
+
+def fingerprint(task: Task, inputs: dict[str, Tree], values: dict[str, Json]) -> dict[str, Json]:
+    """Everything that the result may depend on. Its digest is the key."""
+    tools = {name: tool_version(name) for name in task.needs.tools}
+    return {
+        "function": task.function,
+        "code": code_digest() if task.keyed_on_code else None,
+        "tools": tools | ({"Python": _python()} if task.keyed_on_code else {}),
+        "params": task.params,
+        "inputs": {name: tree.digest for name, tree in inputs.items()},
+        "values": values,
+    }
+
+
+@functools.cache
+def _python() -> str:
+    return f"{platform.python_version()} ({sys.implementation.name}, {sys.platform}, {platform.machine()})"
+
+
+@functools.cache
+def code_digest() -> str:
+    """A digest of edgepipe's own source and templates."""
+    packages = ("edgepipe", "edgepipe.templates")
+    files = [file for package in packages for file in walk(str(resources.files(package)), package)]
+    return digest_of({name: digest_of_file(path) for name, path, _ in files if name.endswith((".py", ".j2"))})
+
+
+@functools.cache
+def tool_version(name: str) -> str:
+    if name == ALL_PACKAGES:
+        folders = [folder for folder in sys.path if os.path.isdir(folder)]
+        found = {entry for folder in folders for entry in os.listdir(folder) if entry.endswith(".dist-info")}
+        return digest_of(sorted(found))[:12]
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        # Another distribution may provide the module, as onnxruntime-gpu does.
+        providers = metadata.packages_distributions().get(name, [])
+        return ", ".join(f"{provider} {metadata.version(provider)}" for provider in providers) or "not installed"

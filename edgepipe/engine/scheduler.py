@@ -1,0 +1,134 @@
+"""Walks a graph that grows as it runs. Keys are computed when inputs are ready, so unchanged outputs stop a rebuild."""
+
+import collections
+import contextlib
+import dataclasses
+import queue
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import networkx as nx
+
+from edgepipe.engine.context import Host, Probe, call
+from edgepipe.engine.job import Executor, Job
+from edgepipe.engine.keys import fingerprint
+from edgepipe.engine.observer import Observer
+from edgepipe.engine.reasons import Journal
+from edgepipe.engine.result import Outcome, Result, State
+from edgepipe.engine.task import Json, Kind, Task, Value
+from edgepipe.engine.tree import digest_of
+from edgepipe.errors import EdgepipeError
+
+if TYPE_CHECKING:
+    Graph = nx.DiGraph[str]
+
+
+class Scheduler:
+    """Without an executor it makes a plan: probes run, and nothing else does."""
+
+    def __init__(self, host: Host, journal: Journal, observer: Observer, executor: Executor | None) -> None:
+        self._host, self._journal, self._observer, self._executor = host, journal, observer, executor
+        self.graph: Graph = nx.DiGraph()
+        self.outcomes: dict[str, Outcome] = {}
+        self._tasks: dict[str, Task] = {}
+        self._unfinished: dict[str, int] = {}  # how many tasks each one still waits for
+        self._stand_ins: dict[str, str] = {}  # the last of the tasks that a probe returned
+        self._ready: collections.deque[str] = collections.deque()
+        self._finished: queue.SimpleQueue[tuple[Job, Outcome]] = queue.SimpleQueue()
+        self._submitted = 0
+
+    def run(self, tasks: Iterable[Task]) -> None:
+        self._add(tasks)
+        while True:
+            while self._ready:
+                self._resolve(self._tasks[self._ready.popleft()])
+            if not (self._executor and self._submitted):
+                break
+            self._executor.dispatch()
+            self._observer.tick()
+            with contextlib.suppress(queue.Empty):
+                job, outcome = self._finished.get(timeout=0.1)
+                self._submitted -= 1
+                self._executor.release(job)
+                self._finish(outcome, job)
+        if stuck := sorted(self.graph.nodes - self.outcomes.keys()):
+            raise ValueError(f"these tasks are missing, or depend on each other: {stuck}")
+
+    def _add(self, tasks: Iterable[Task]) -> None:
+        for task in tasks:
+            if task.id in self._tasks:
+                continue  # a source that several parts of a manifest name
+            self._tasks[task.id] = task
+            self.graph.add_node(task.id)
+            self._observer.added(task)
+            self._wait(task.id, task.dependencies())
+
+    def _wait(self, task_id: str, needed: list[str]) -> None:
+        self.graph.add_edges_from((other, task_id) for other in needed)
+        self._unfinished[task_id] = sum(other not in self.outcomes for other in needed)
+        if not self._unfinished[task_id]:
+            self._ready.append(task_id)
+
+    def _finish(self, outcome: Outcome, job: Job | None = None) -> None:
+        self.outcomes[outcome.task.id] = outcome
+        if job and outcome.succeeded:
+            self._journal.record(job)
+        self._observer.finished(outcome)
+        for follower in self.graph.successors(outcome.task.id):
+            self._unfinished[follower] -= 1
+            if not self._unfinished[follower]:
+                self._ready.append(follower)
+
+    def _resolve(self, task: Task) -> None:
+        if blocked := self._blocked(task):
+            self._finish(blocked)
+        elif task.id in self._stand_ins:
+            self._finish(Outcome(task, State.RAN, self.outcomes[self._stand_ins[task.id]].result))
+        else:
+            inputs = {name: self.outcomes[ref.task].result.outputs[ref.name] for name, ref in task.inputs.items()}
+            values = {name: self._value(ref) for name, ref in task.values.items()}
+            if task.kind is Kind.PROBE:
+                self._probe(task, Probe(task.hints | task.params, values, inputs, self._host.store.locate, self._host))
+            else:
+                covered = fingerprint(task, inputs, values)
+                self._build(Job(task, inputs, values, covered, digest_of(covered)))
+
+    def _blocked(self, task: Task) -> Outcome | None:
+        unmet = [self.outcomes[other] for other in self.graph.predecessors(task.id) if not self.outcomes[other].succeeded]
+        for other in unmet:
+            if other.error:
+                return Outcome(task, State.SKIPPED, error=other.error, causes=other.causes)
+        if not unmet:
+            return None
+        # Probes are plumbing, so a plan names the real work behind them.
+        causes = [cause for each in unmet for cause in (each.causes if each.task.kind is Kind.PROBE else [each.task.id])]
+        return Outcome(task, State.DEPENDS, causes=tuple(dict.fromkeys(causes)))
+
+    def _value(self, ref: Value) -> Json:
+        value = self.outcomes[ref.task].result.value
+        return value if ref.field is None else value[ref.field]
+
+    def _probe(self, task: Task, probe: Probe) -> None:
+        try:
+            result: Result = call(task.function, probe)
+        except EdgepipeError as error:
+            self._finish(Outcome(task, State.FAILED, error=error, causes=(task.id,)))
+            return
+        if result.then:
+            self._add(result.then)
+            self._stand_ins[task.id] = result.then[-1].id
+            self._wait(task.id, [result.then[-1].id])
+        else:
+            self._finish(Outcome(task, State.RAN, result))
+
+    def _build(self, job: Job) -> None:
+        if job.task.cacheable and (result := self._host.store.lookup(job.key)):
+            self._finish(Outcome(job.task, State.CACHED, result), job)
+        elif self._executor:
+            self._submitted += 1
+            self._executor.submit(job, self._report)
+        else:
+            self._finish(Outcome(job.task, State.WILL_RUN, reasons=self._journal.why(job)))
+
+    def _report(self, job: Job, outcome: Outcome) -> None:
+        self._finished.put((job, dataclasses.replace(outcome, causes=(job.task.id,)) if outcome.error else outcome))

@@ -1,0 +1,59 @@
+"""Puts the engine's parts together for one command."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from edgepipe.engine.cache import Cache
+from edgepipe.engine.capacity import Capacity
+from edgepipe.engine.children import MARKER
+from edgepipe.engine.context import Host
+from edgepipe.engine.digests import FileDigests
+from edgepipe.engine.executor import LocalExecutor
+from edgepipe.engine.lease import Lease
+from edgepipe.engine.observer import Observer
+from edgepipe.engine.reasons import Journal
+from edgepipe.engine.scheduler import Scheduler
+from edgepipe.engine.store import Store
+from edgepipe.engine.task import Task
+from edgepipe.engine.tree import digest_of
+from edgepipe.engine.vault import Vault
+from edgepipe.errors import DamagedCacheError, InputError
+
+
+@dataclass(frozen=True)
+class Session:
+    host: Host
+    journal: Journal
+
+    def plan(self, tasks: Iterable[Task]) -> Scheduler:
+        scheduler = Scheduler(self.host, self.journal, Observer(), executor=None)
+        scheduler.run(tasks)
+        return scheduler
+
+    def run(self, tasks: Iterable[Task], observer: Observer, capacity: Capacity) -> Scheduler:
+        if MARKER in os.environ:
+            raise InputError("a step cannot start edgepipe, since each would wait for the other; use step:// instead")
+        with contextlib.closing(LocalExecutor(self.host, capacity, observer)) as executor:
+            scheduler = Scheduler(self.host, self.journal, observer, executor)
+            scheduler.run(tasks)
+        for outcome in scheduler.outcomes.values():
+            if isinstance(outcome.error, DamagedCacheError):
+                raise outcome.error
+        return scheduler
+
+
+@contextlib.contextmanager
+def open_session(cache: Cache, vault: Vault, scope: str) -> Iterator[Session]:
+    """`scope` names the graph, so that it finds what it remembered last time. Results stay readable until the end."""
+    memo = cache.memos / digest_of(scope)[:32]
+    with contextlib.closing(Lease(cache)) as lease:
+        digests = FileDigests(memo.with_suffix(".files"))
+        journal = Journal(memo.with_suffix(".keys"), memo.with_suffix(".details"))
+        try:
+            yield Session(Host(vault, Store(cache, lease, digests)), journal)
+        finally:
+            with contextlib.suppress(OSError):  # memos only save time, and must not hide why a run ended
+                digests.save(lease.folder)
+                journal.save(lease.folder)
