@@ -1,0 +1,109 @@
+"""Checks that span sections of a manifest.
+
+The manifest may lack parts that were wrong. What was written is in the nodes, so that one mistake is reported once.
+"""
+
+import itertools
+from collections.abc import Iterator
+
+import networkx as nx
+
+from edgepipe.errors import unknown
+from edgepipe.manifest.nodes import Keys, Node, Problem, Table, follow, problem_at
+from edgepipe.manifest.schema import Manifest
+from edgepipe.sources.source import Scheme, Source
+from edgepipe.steps.command import command_problems
+
+BUILT_IN_METRICS = ("top1", "top5")
+
+Found = Iterator[tuple[Keys, str]]
+
+
+def cross_check(manifest: Manifest, nodes: Table) -> list[Problem]:
+    checks = (_sections, _commands, _step_sources, _step_cycles, _metrics)
+    return [problem_at(nodes, keys, message) for check in checks for keys, message in check(manifest, nodes)]
+
+
+def written_at(nodes: Table, *keys: str) -> Node:
+    trail = follow(nodes, keys)
+    return trail[-1][2] if len(trail) == len(keys) else None
+
+
+def written_keys(nodes: Table, *keys: str) -> Table | dict[str, Node]:
+    node = written_at(nodes, *keys)
+    return node if isinstance(node, Table) else {}
+
+
+def sources_in(manifest: Manifest) -> Iterator[tuple[Keys, Source]]:
+    for name, step in manifest.steps.items():
+        yield from ((("steps", name, "inputs", key), source) for key, source in step.inputs.items())
+    for section, data in (("calibration", manifest.calibration), ("evaluation", manifest.evaluation)):
+        yield from (((section, "source", index), source) for index, source in enumerate((data and data.source) or []))
+    yield from ((("metrics", name), function.source) for name, function in manifest.metrics.items())
+    function = manifest.preprocess and manifest.preprocess.function
+    single = {
+        ("model", "source"): manifest.model and manifest.model.source,
+        ("model", "classes"): manifest.model and manifest.model.classes,
+        ("evaluation", "labels"): manifest.evaluation.labels,
+        ("preprocess", "function"): function and function.source,
+    }
+    yield from ((keys, source) for keys, source in single.items() if source)
+
+
+def _sections(manifest: Manifest, nodes: Table) -> Found:
+    if nodes.keys() - Manifest.model_fields.keys():
+        return  # what seems to be missing may be the misspelt key
+    if nodes.get("model") is None and (nodes.get("runtimes") or not nodes.get("steps")):
+        yield (), 'missing key "model"; a manifest needs a model or steps. `edgepipe init` writes one'
+    elif nodes.get("model") is not None and not nodes.get("runtimes"):
+        yield (), 'missing key "runtimes"; add a line such as `runtimes: [onnxruntime, mnn]`'
+    has_data = nodes.get("calibration") or written_at(nodes, "evaluation", "source")
+    if isinstance(nodes.get("evaluation"), Table) and nodes["evaluation"] and not has_data:
+        yield ("evaluation",), 'missing key "source"; with no calibration data, there is nothing to hold out'
+
+
+def _commands(manifest: Manifest, nodes: Table) -> Found:
+    for name, step in manifest.steps.items():
+        declared = {part: written_keys(nodes, "steps", name, part) for part in ("inputs", "outputs")}
+        yield from ((("steps", name, "run"), message) for message in command_problems(step.run, declared))
+
+
+def _step_sources(manifest: Manifest, nodes: Table) -> Found:
+    steps = written_keys(nodes, "steps")
+    for keys, source in sources_in(manifest):
+        if source.scheme is Scheme.STEP and "${" not in source.location:
+            step, output = source.location.split("/")
+            if step not in steps:
+                yield keys, unknown("step", step, steps)
+            elif output not in (outputs := written_keys(nodes, "steps", step, "outputs")):
+                yield keys, unknown(f"output of {step}", output, outputs)
+
+
+def _step_cycles(manifest: Manifest, nodes: Table) -> Found:
+    reads = {
+        (name, source.location.split("/")[0]): key
+        for name, step in manifest.steps.items()
+        for key, source in step.inputs.items()
+        if source.scheme is Scheme.STEP
+    }
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    graph.add_edges_from(reads)
+    if not nx.is_directed_acyclic_graph(graph):
+        for cycle in itertools.islice(nx.simple_cycles(graph), 5):
+            ring = [*cycle, cycle[0]]
+            keys = ("steps", ring[0], "inputs", reads[ring[0], ring[1]])
+            yield keys, f"these steps need each other: {' -> '.join(ring)}; remove one of the inputs"
+
+
+def _metrics(manifest: Manifest, nodes: Table) -> Found:
+    classifies = manifest.model is None or manifest.model.task.name == "classification"
+    known = [*written_keys(nodes, "metrics"), *(BUILT_IN_METRICS if classifies else ())]
+    gates = {("runtimes", label, "gates"): entry.gates for label, entry in manifest.runtimes.items() if entry.gates}
+    for keys, section in [(("gates",), manifest.gates), *gates.items()]:
+        for name in section.metrics.keys() - known:
+            hint = "; top1 and top5 need `model.task: classification`" if name in BUILT_IN_METRICS else ""
+            yield (*keys, "metrics", name), unknown("metric", name, known) + hint
+    if classifies:
+        yield from ((("metrics", name), "this name is built in") for name in manifest.metrics if name in BUILT_IN_METRICS)
+    elif manifest.evaluation.labels and not written_keys(nodes, "metrics"):
+        yield ("evaluation", "labels"), "nothing reads the labels; set `model.task: classification`, or add `metrics`"

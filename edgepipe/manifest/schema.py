@@ -1,0 +1,184 @@
+"""Every key of a manifest."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from edgepipe.manifest.fields import (
+    Cosine,
+    Count,
+    FunctionField,
+    InnerPath,
+    Name,
+    OneOrMore,
+    Section,
+    Share,
+    ShortForm,
+    SourceField,
+    matching,
+    stands_for,
+)
+from edgepipe.manifest.layers import SHORT_FORMS
+from edgepipe.manifest.preprocess import Preprocess
+
+Precision = Literal["fp32", "fp16", "int8", "w8a16"]
+Requirement = Annotated[str, matching(r"[A-Za-z0-9][\w.\[\],-]*==[\w.+!]+", "pinned; write NAME==VERSION")]
+VariableName = Annotated[str, matching(r"[A-Za-z_]\w*", "the name of an environment variable")]
+DeviceUrl = Annotated[str, matching(r"local|adb://\S*|ssh://\S+|.*\$\{.*", "local, adb://SERIAL or ssh://HOST")]
+
+
+class Step(Section):
+    run: str = Field(min_length=1, description="A shell command. It can use {{ inputs.NAME }}, {{ outputs.NAME }} and {{ python }}.")
+    inputs: dict[Name, SourceField] = Field({}, description="The files and folders that it reads.")
+    outputs: dict[Name, InnerPath] = Field({}, description="What it writes. A name that ends in / is made as a folder.")
+    requires: OneOrMore[Requirement] | None = Field(None, description="Packages for a Python environment of its own.")
+    env: dict[VariableName, str] = Field({}, description="Environment variables.")
+    cache: bool = Field(True, description="False runs it every time.")
+    cores: Count = Field(1, description="How many cores it keeps busy.")
+    memory_mb: int = Field(0, ge=0, description="How much memory it needs.")
+
+
+class ModelInput(Section):
+    shape: list[Count] | None = Field(None, description="Fixes what the model leaves open.")
+    layout: Literal["nchw", "nhwc", "NCHW", "NHWC"] | None = Field(None, description="Default: found from the shape.")
+    range: tuple[float, float] | None = Field(None, description="The lowest and the highest random value.")
+    value: OneOrMore[float] | None = Field(None, description="The same for every sample: one number, or all of them.")
+    preprocess: Preprocess | None = Field(None, description="How a photo becomes this input.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.range and self.range[0] > self.range[1]:
+            raise ValueError("range is [lowest, highest]")
+        if self.value and (self.range or self.preprocess):
+            raise ValueError("an input with a fixed value takes no range and no preprocess")
+        if self.preprocess and self.preprocess.function:
+            raise ValueError("a function makes all the inputs, so it belongs in the top-level preprocess")
+        return self
+
+
+class ModelTask(Section):
+    name: Literal["raw", "classification"] = "raw"
+    output: str | None = Field(None, description="The output that holds the class scores. Default: the first.")
+
+
+class Model(Section):
+    source: SourceField
+    format: Literal["onnx"] | None = Field(None, description="Default: follows from the file's name.")
+    inputs: dict[str, ModelInput] = {}
+    outputs: OneOrMore[str] | None = Field(None, description="Naming inner tensors cuts the graph there.")
+    task: Annotated[ModelTask, stands_for(SHORT_FORMS["model", "task"])] = Field(default_factory=ModelTask)
+    classes: SourceField | None = Field(None, description="Class names, one on each line.")
+
+
+class DataSet(Section):
+    source: OneOrMore[SourceField] = Field(description="Folders, globs, archives or list files.")
+    count: Count | None = Field(None, description="How many of its files to use. Default: all.")
+    crops: int = Field(1, ge=1, le=1000, description="Samples from each photo: the photo itself, then seeded crops.")
+
+
+class Evaluation(DataSet):
+    source: OneOrMore[SourceField] | None = Field(None, description="Default: files held out of calibration.")  # type: ignore[assignment]
+    labels: SourceField | None = Field(None, description="A table of file names and labels.")
+    label_offset: int | None = Field(None, description="Added to each label. Default: detected.")
+
+
+class Quantize(Section):
+    method: Literal["auto", "minmax"] = Field("auto", description="auto also leaves the graph's tail in float.")
+    keep_float: OneOrMore[str] | None = Field(None, description="Patterns for the names or types of layers.")
+
+
+class Device(Section):
+    url: DeviceUrl
+    optional: bool = Field(False, description="Skip its variants when it is absent.")
+
+
+class Thresholds(Section):
+    min_cosine: Cosine | None = None
+    min_centered_cosine: Cosine | None = Field(None, description="After subtracting the reference's mean over samples.")
+    min_channel_cosine: Cosine | None = Field(None, description="For the small channels of an output that mixes scales.")
+    max_error: Annotated[float, Field(ge=0)] | None = Field(None, description="Relative to the size of the reference.")
+    min_agreement: Share | None = Field(None, description="Over samples where the float model is confident.")
+
+
+class OutputGates(Thresholds):
+    ignore: bool = Field(False, description="Judge the model by its other outputs and its metrics.")
+
+
+class MetricGate(Section):
+    max_drop: float | None = Field(None, description="Below the float model's own score.")
+    max_rise: float | None = Field(None, description="Above it, for a metric where less is better.")
+    min: float | None = None
+    max: float | None = None
+
+
+class Gates(Thresholds):
+    max_latency_ms: Annotated[float, Field(gt=0)] | None = None
+    outputs: dict[str, OutputGates] = {}
+    metrics: dict[str, MetricGate] = {}
+
+
+class Convert(Section):
+    args: list[str] = Field([], description="Passed to the runtime's converter.")
+
+
+QuantizeField = Annotated[Quantize, stands_for(SHORT_FORMS["quantize",])]
+
+
+class RuntimeEntry(Section):
+    runtime: str | None = Field(None, description="Default: the label.")
+    backend: OneOrMore[str] = ["cpu"]
+    precision: OneOrMore[Precision] | None = Field(None, description="Default: the first that the backend can run.")
+    threads: OneOrMore[Annotated[int, Field(ge=1, le=1024)]] | None = Field(None, description="Default: up to 4.")
+    cores: OneOrMore[Literal["all", "big", "little"]] | None = None
+    devices: OneOrMore[str] | None = Field(None, description="Default: all of them.")
+    options: dict[str, Any] = Field({}, description="The runtime's own settings.")
+    convert: Convert = Field(default_factory=Convert)
+    quantize: QuantizeField | None = None
+    gates: Gates | None = None
+
+
+class Benchmark(Section):
+    processes: int = Field(3, ge=1, le=100, description="Fresh processes for each variant.")
+    warmup: int = Field(3, ge=0, description="Untimed runs after the first.")
+    min_runs: Count = 10
+    min_seconds: float = Field(0.5, ge=0)
+
+
+def _by_label(given: Any) -> Any:
+    if isinstance(given, dict):
+        return given
+    labels = given if isinstance(given, list) else [given]
+    if not all(isinstance(label, str) for label in labels):
+        raise ValueError("expected a list of names, or a mapping from labels to settings (with no dashes)")
+    if len(set(labels)) < len(labels):
+        raise ValueError("a runtime is listed twice; give each a label, as in `mnn-fast: {runtime: mnn}`")
+    return dict.fromkeys(labels)
+
+
+_NAMES_SCHEMA = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}
+
+
+def _by_platform(given: Any) -> Any:
+    return given if isinstance(given, dict) and "url" not in given else {"any": given}
+
+
+Sdk = Annotated[dict[str, SourceField], ShortForm(_by_platform, lambda full: full["additionalProperties"])]
+
+
+class Manifest(Section):
+    name: Name | None = Field(None, description="Default: the file's stem.")
+    extends: OneOrMore[str] | None = Field(None, description="Mappings merge; everything else is replaced.")
+    steps: dict[Name, Step] = {}
+    model: Annotated[Model, stands_for(SHORT_FORMS["model",])] | None = None
+    preprocess: Preprocess | None = None
+    calibration: Annotated[DataSet, stands_for(SHORT_FORMS["calibration",])] | None = None
+    evaluation: Annotated[Evaluation, stands_for(SHORT_FORMS["evaluation",])] = Field(default_factory=Evaluation)
+    quantize: QuantizeField = Field(default_factory=Quantize)
+    metrics: dict[Name, FunctionField] = Field({}, description="Called as f(outputs, labels, transforms).")
+    devices: dict[Name, Annotated[Device, stands_for(SHORT_FORMS["devices", "*"])]] = Field(
+        default_factory=lambda: {"host": Device(url="local")}, min_length=1
+    )
+    sdks: dict[Name, Sdk] = {}
+    runtimes: Annotated[dict[Name, RuntimeEntry], ShortForm(_by_label, lambda _: _NAMES_SCHEMA)] = {}
+    benchmark: Benchmark = Field(default_factory=Benchmark)
+    gates: Gates = Field(default_factory=Gates)

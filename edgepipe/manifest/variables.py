@@ -1,0 +1,76 @@
+"""${NAME} and ${NAME:-default}."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgepipe.manifest.nodes import Items, Keys, Mark, Node, Table, Text, dotted, items, table, text
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+_SHORTEST_SECRET = 6  # hiding a value such as "4" would garble every message
+
+
+@dataclass(frozen=True)
+class Unset:
+    keys: Keys
+    name: str
+    mark: Mark
+
+    def __str__(self) -> str:
+        return (
+            f"{self.mark}: {dotted(self.keys)}: the environment variable {self.name} is not set; "
+            f"set it, or give a default as ${{{self.name}:-value}}"
+        )
+
+
+class Variables:
+    def __init__(self) -> None:
+        self.unset: list[Unset] = []
+        self._read: dict[str, str] = {}
+
+    def expand_all(self, node: Node, keys: Keys = ()) -> Node:
+        """A copy with variables expanded. An unset one stays as it is written, and is noted."""
+        if isinstance(node, Table):
+            return table([(key, self.expand_all(value, (*keys, key))) for key, value in node.items()], node.mark)
+        if isinstance(node, Items):
+            return items([self.expand_all(value, (*keys, index)) for index, value in enumerate(node)], node.mark)
+        is_command = len(keys) == 3 and keys[0] == "steps" and keys[2] == "run"  # the shell expands those
+        return node if node is None or is_command else self.expand(node, keys)
+
+    def expand(self, node: Text, keys: Keys) -> Text:
+        def replace(match: re.Match[str]) -> str:
+            escaped, name, default = match.groups()
+            value = os.environ.get(name)
+            if escaped:
+                return match[0][1:]
+            if default is not None and not value:
+                return default
+            if value is None:
+                self.unset.append(Unset(keys, name, node.mark))
+                return match[0]
+            self._read[name] = value
+            return value
+
+        return text(_VARIABLE.sub(replace, node), node.mark, node.written) if "${" in node else node
+
+    def redact(self, message: str) -> str:
+        """Text that is safe to store: variables by name, and the home folder as ~."""
+        for name, value in sorted(self._read.items(), key=lambda pair: -len(pair[1])):
+            if len(value) >= _SHORTEST_SECRET:
+                message = message.replace(value, f"${{{name}}}")
+        home = str(Path.home())
+        return re.sub(rf"(?<![\w.]){re.escape(home)}(?![\w.-])", "~", message) if home != "/" else message
+
+
+def as_written(node: Node) -> object:
+    """Plain data, with variables unexpanded and without the credentials that a URL may hold."""
+    if isinstance(node, Table):
+        return {str(key): as_written(value) for key, value in node.items()}
+    if isinstance(node, Items):
+        return [as_written(value) for value in node]
+    return None if node is None else without_credentials(node.written)
+
+
+def without_credentials(value: str) -> str:
+    return re.sub(r"(https?://)(?:[^/@\s]*@)?([^?\s]*)(?:\?[^\s'\"]*)?", r"\1\2", value) if "://" in value else value

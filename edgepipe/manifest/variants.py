@@ -1,0 +1,149 @@
+"""The `runtimes` section, multiplied out."""
+
+import fnmatch
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from edgepipe.errors import InputError, some_of, unknown
+from edgepipe.manifest.checks import written_keys
+from edgepipe.manifest.nodes import Keys, Problem, Table, problem_at
+from edgepipe.manifest.schema import Gates, Manifest, Quantize, RuntimeEntry
+from edgepipe.manifest.validation import validate
+from edgepipe.runtimes.registry import find_runtime, runtime_names
+from edgepipe.runtimes.runtime import GENERIC_BACKENDS, Runtime
+
+MAX_VARIANTS = 10_000
+
+M = TypeVar("M", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Variant:
+    id: str
+    device: str
+    label: str
+    runtime: str
+    backend: str  # as the manifest names it
+    precision: str
+    threads: int | None
+    cores: str | None
+    options: dict[str, Any]
+    convert_args: list[str]
+    quantize: Quantize
+    gates: Gates
+    from_lists: bool  # one pair out of several, so the user may not have meant this very one
+    impossible: str | None  # why its backend cannot run its precision
+
+
+def expand_variants(manifest: Manifest, nodes: Table, problems: list[Problem]) -> list[Variant]:
+    variants: dict[str, Variant] = {}
+
+    def report(keys: Keys, message: str) -> None:
+        problems.append(problem_at(nodes, keys, message))
+
+    for label, entry in manifest.runtimes.items():
+        at: Keys = ("runtimes", label)
+        runtime = find_runtime(entry.runtime or label)
+        if runtime is None:
+            message = unknown("runtime", entry.runtime or label, runtime_names())
+            if isinstance(listed := nodes["runtimes"], list):
+                at = ("runtimes", listed.index(label))
+            report((*at, "runtime"), message)
+            continue
+        options, found = validate(runtime.options, entry.options, nodes, (*at, "options"))
+        faults = list(_entry_faults(entry, runtime, manifest, nodes))
+        problems += [problem for _, problem in found]
+        for keys, message in faults:
+            report((*at, *keys), message)
+        lists = (entry.devices or manifest.devices, entry.backend, entry.precision, entry.threads, entry.cores)
+        if len(variants) + math.prod(len(values) for values in lists if values) > MAX_VARIANTS:
+            report(at, f"a manifest may hold {MAX_VARIANTS:,} variants; shorten the lists")
+        elif options is not None and not faults:
+            for variant in _variants_of(label, entry, runtime, options.model_dump(), manifest):
+                if variant.id in variants:
+                    report(at, f"{variant.id} comes up twice; remove the repeated value")
+                    break
+                variants[variant.id] = variant
+                if variant.impossible and not variant.from_lists:
+                    report((*at, "precision"), variant.impossible)
+                elif variant.precision == "int8" and nodes.get("calibration") is None:
+                    report((*at, "precision"), "int8 needs real inputs; add `calibration: {source: FOLDER}`")
+    return list(variants.values())
+
+
+def _entry_faults(entry: RuntimeEntry, runtime: Runtime, manifest: Manifest, nodes: Table) -> Iterator[tuple[Keys, str]]:
+    for index, backend in enumerate(entry.backend):
+        if not runtime.backend_named(backend) and backend.lower() not in GENERIC_BACKENDS:
+            yield ("backend", index), unknown("backend", backend, [*runtime.precisions, *GENERIC_BACKENDS])
+    devices = written_keys(nodes, "devices") or manifest.devices
+    for index, device in enumerate(entry.devices or []):
+        if device not in devices:
+            yield ("devices", index), unknown("device", device, devices)
+    if entry.convert.args and not runtime.has_converter:
+        yield ("convert",), f"{runtime.name} reads the model as it is, and has no converter to take these"
+
+
+def _variants_of(
+    label: str, entry: RuntimeEntry, runtime: Runtime, options: dict[str, Any], manifest: Manifest
+) -> Iterator[Variant]:
+    quantize, gates = _overlay(manifest.quantize, entry.quantize), _overlay(manifest.gates, entry.gates)
+    for device, backend in itertools.product(entry.devices or manifest.devices, entry.backend):
+        own_name = runtime.backend_named(backend)
+        possible = runtime.precisions[own_name] if own_name else ()
+        on_cpu = own_name == "cpu"
+        for precision, threads, cores in itertools.product(
+            entry.precision or possible[:1] or ["fp32"],
+            entry.threads if on_cpu and entry.threads else [None],
+            entry.cores or [None],
+        ):
+            stated = [f"t{threads}"] * (threads is not None) + [cores] * (cores is not None)
+            reason = f"{runtime.name} runs {' and '.join(possible)} on {backend}, not {precision}"
+            yield Variant(
+                id="/".join(map(str, [device, label, backend, precision, *stated])),
+                device=device,
+                label=label,
+                runtime=runtime.name,
+                backend=backend,
+                precision=precision,
+                threads=threads,
+                cores=cores,
+                options=options,
+                convert_args=entry.convert.args,
+                quantize=quantize,
+                gates=gates,
+                from_lists=len(entry.backend) > 1 or len(entry.precision or ()) > 1,
+                impossible=reason if own_name and precision not in possible else None,
+            )
+
+
+def _overlay(base: M, over: M | None) -> M:
+    """`base` with the keys that `over` states, at any depth."""
+
+    def merge(old: Any, new: Any) -> Any:
+        if isinstance(old, dict) and isinstance(new, dict):
+            return old | {key: merge(old.get(key), value) for key, value in new.items()}
+        return new
+
+    stated = [section.model_dump(exclude_unset=True) for section in (base, over) if section is not None]
+    return base.model_validate(merge(*stated)) if over else base
+
+
+def select_variants(variants: list[Variant], patterns: Sequence[str]) -> list[Variant]:
+    """Those that match any pattern. A pattern also matches the longer ids that start with it, such as …/int8/t4."""
+    chosen: set[str] = set()
+    for pattern in patterns:
+        matches = {
+            variant.id
+            for variant in variants
+            if fnmatch.fnmatchcase(variant.id, pattern) or fnmatch.fnmatchcase(variant.id, f"{pattern}/*")
+        }
+        if not matches:
+            ids = some_of(variant.id for variant in variants) or "none"
+            raise InputError(f"--only {pattern} matches no variant; try '*/mnn/*' or '*/int8'. The variants: {ids}")
+        chosen |= matches
+    return [variant for variant in variants if variant.id in chosen or not patterns]
