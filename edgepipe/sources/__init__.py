@@ -1,0 +1,1 @@
+"""Getting files: paths, downloads, wheels and the outputs of steps."""

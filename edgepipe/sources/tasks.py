@@ -1,0 +1,63 @@
+"""The tasks that turn a source into a file tree."""
+
+from edgepipe.engine.task import Kind, Needs, Output, Task, distinct_id
+from edgepipe.engine.tree import digest_of
+from edgepipe.engine.vault import Vault
+from edgepipe.sources.source import Scheme, Source
+
+
+def step_id(name: str) -> str:
+    return f"step {name}"
+
+
+def source_id(verb: str, source: Source) -> str:
+    """Equal sources share their tasks. The title is short, and holds no folder of the host."""
+    name = source.shown.rstrip("/").rpartition("/")[2]
+    return distinct_id(f"{verb} {name}", digest_of([source.scheme, source.location, source.member, source.sha256]))
+
+
+def fetch(source: Source, vault: Vault, after: tuple[str, ...] = ()) -> tuple[Output, list[Task]]:
+    """Where the source's tree will be, and the tasks that put it there."""
+    if source.scheme is Scheme.STEP and not (source.member or source.sha256):
+        step, output = source.location.split("/")
+        return Output(step_id(step), output), []
+    hints = {"source": source.conceal(vault)}
+    tasks: list[Task] = []
+    match source.scheme:
+        case Scheme.PATH:
+            tasks.append(Task(source_id("read", source), f"{__package__}.local:read", Kind.PROBE, hints=hints, after=after))
+        case Scheme.HTTPS | Scheme.HF:
+            # Pinned content is the same wherever it comes from.
+            identity = source.sha256 or vault.conceal(f"{source.location} {source.member}")
+            tasks.append(
+                Task(
+                    source_id("download", source),
+                    f"{__package__}.download:download",
+                    params={"content": identity, "name": source.file_name},
+                    hints=hints,
+                    after=after,
+                    needs=Needs(cores=0),
+                    keyed_on_code=False,
+                )
+            )
+        case Scheme.PYPI:
+            tasks.append(
+                Task(
+                    f"download {source.location}",
+                    f"{__package__}.wheels:unpack_wheel",
+                    params={"requirement": source.location},
+                    needs=Needs(cores=0),
+                    keyed_on_code=False,
+                )
+            )
+    if source.scheme in (Scheme.PYPI, Scheme.STEP):
+        step, _, output = source.location.partition("/")
+        whole = Output(tasks[0].id) if tasks else Output(step_id(step), output)
+        pick = f"{__package__}.members:pick"
+        tasks.append(Task(source_id("pick", source), pick, Kind.PROBE, hints=hints, inputs={"whole": whole}, after=after))
+    return Output(tasks[-1].id), tasks
+
+
+def fetch_beside(source: Source, relative: str, vault: Vault, step_files: dict[str, Output]) -> tuple[Output, list[Task]]:
+    """Fetch a file that `source` names. A step's other outputs count as lying beside each of them."""
+    return (step_files[relative], []) if relative in step_files else fetch(source.beside(relative), vault)
