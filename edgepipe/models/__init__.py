@@ -1,0 +1,1 @@
+"""Source models to one canonical ONNX."""

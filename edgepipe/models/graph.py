@@ -1,0 +1,88 @@
+"""Walking and editing an ONNX graph."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import onnx
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    for attribute in node.attribute:
+        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
+
+
+def all_graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    yield graph
+    for node in graph.node:
+        for inner in subgraphs(node):
+            yield from all_graphs(inner)
+
+
+def all_tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    for each in all_graphs(graph):
+        yield from each.initializer
+        for node in each.node:
+            for attribute in node.attribute:
+                yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
+
+
+def reads(node: onnx.NodeProto) -> list[str]:
+    """Its inputs, and the outer tensors that its branches and loops use."""
+    inner = [graph for subgraph in subgraphs(node) for graph in all_graphs(subgraph)]
+    names = [name for graph in inner for each in graph.node for name in each.input]
+    return [name for name in (*node.input, *names, *(each.name for graph in inner for each in graph.output)) if name]
+
+
+def real_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """Old files list their weights as inputs too."""
+    weights = {tensor.name for tensor in graph.initializer} | {tensor.values.name for tensor in graph.sparse_initializer}
+    return [value for value in graph.input if value.name not in weights]
+
+
+def keep_only(field: Any, keep: Iterable[bool]) -> None:
+    """Filter a repeated field in place, so that weights are not copied."""
+    for index, kept in reversed(list(enumerate(keep))):
+        if not kept:
+            del field[index]
+
+
+def prune(graph: onnx.GraphProto) -> None:
+    """Remove what no output depends on."""
+    producers = {name: node for node in graph.node for name in node.output}
+    needed, pending = set(), [output.name for output in graph.output]
+    while pending:
+        if (name := pending.pop()) not in needed:
+            needed.add(name)
+            pending += reads(producers[name]) if name in producers else []
+    keep_only(graph.node, (not needed.isdisjoint(node.output) for node in graph.node))
+    for field in (graph.input, graph.initializer):
+        keep_only(field, (each.name in needed for each in field))
+
+
+def name_every_node(graph: onnx.GraphProto) -> None:
+    """Patterns, the quantizer and profiles all address nodes by name, and files often leave them out."""
+    taken: set[str] = set()
+    for each in all_graphs(graph):
+        for node in each.node:
+            name = node.name or next(filter(None, node.output), node.op_type)
+            while name in taken:
+                name += "_"
+            node.name = name
+            taken.add(name)
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    return max((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), default=0)
+
+
+def dims_of(value: onnx.ValueInfoProto) -> list[int | str] | None:
+    """A size for each fixed axis and a name for each open one, or None where even the rank is open."""
+    if not value.type.tensor_type.HasField("shape"):
+        return None
+    return [dim.dim_value if dim.dim_value > 0 else dim.dim_param or "?" for dim in value.type.tensor_type.shape.dim]
+
+
+def describe_tensor(value: onnx.ValueInfoProto) -> dict[str, Any]:
+    element = value.type.tensor_type.elem_type
+    kind = onnx.helper.tensor_dtype_to_np_dtype(element).name if element else str(value.type.WhichOneof("value"))
+    return {"name": value.name, "dtype": kind.removesuffix("_type"), "shape": dims_of(value)}

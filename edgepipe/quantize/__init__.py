@@ -1,0 +1,1 @@
+"""Calibration, and the int8 recipe that every runtime shares."""

@@ -1,0 +1,1 @@
+"""Comparison, gates, statistics and the results document."""

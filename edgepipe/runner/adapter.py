@@ -1,0 +1,36 @@
+"""What the harness needs from a runtime."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from edgepipe.runner.tensors import Array, Sample
+
+
+class RunnerError(Exception):
+    """A failure that needs no traceback."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    model: str
+    inputs: list[str]
+    outputs: list[str]
+    backend: str  # the runtime's own name for it
+    precision: str
+    threads: int
+    options: dict[str, Any]
+
+
+class Adapter(Protocol):
+    """Made from a Setup, which loads the model. It raises RunnerError rather than fall back to another backend."""
+
+    backend_used: str
+    settings: dict[str, Any]  # what an app must set to get the same answers
+
+    def bind(self, sample: Sample) -> Callable[[], list[Array]]:
+        """One inference, as it is timed: from handing over the inputs until the outputs can be read, in order."""
+
+    def trace(self, sample: Sample, folder: Path) -> None:
+        """Write what operators really run, in files that the runtime's `count_macs` reads."""

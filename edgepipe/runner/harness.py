@@ -1,0 +1,86 @@
+"""Runs one job: `python -m edgepipe.runner.harness JOB.json`.
+
+It writes outputs.bin and report.json into the job's `results` folder. All statistics are left to the host.
+"""
+
+import gc
+import json
+import os
+import pkgutil
+import re
+import resource
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from edgepipe.runner.adapter import Adapter, RunnerError, Setup
+from edgepipe.runner.tensors import Array, read_samples, write_samples
+
+MAX_TIMED_RUNS = 10_000  # unless min_runs asks for more; keeps a model of microseconds from filling the results
+
+
+def _peak_memory_mb() -> float:
+    if sys.platform == "linux":
+        # getrusage would give the peak of the process that started this one, if that was higher.
+        status = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+        return int(status[0]) * 1024 / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def _time(infer: Callable[[], list[Array]], protocol: dict[str, Any]) -> tuple[list[Array], dict[str, Any]]:
+    clock = time.perf_counter_ns
+    gc.disable()
+    started = clock()
+    outputs = infer()
+    first_run_ns = clock() - started
+    for _ in range(protocol["warmup"]):
+        outputs = infer()
+    durations: list[int] = []
+    min_runs = protocol["min_runs"]
+    deadline = clock() + protocol["min_seconds"] * 1e9
+    while len(durations) < min_runs or (clock() < deadline and len(durations) < MAX_TIMED_RUNS):
+        started = clock()
+        outputs = infer()
+        durations.append(clock() - started)
+    return outputs, {"first_run_ms": first_run_ns / 1e6, "samples_ms": [duration / 1e6 for duration in durations]}
+
+
+def _run(job: dict[str, Any], results: Path) -> dict[str, Any]:
+    if job["cpus"]:
+        os.sched_setaffinity(0, job["cpus"])  # before the runtime starts its threads, which inherit it
+    setup = Setup(**job["setup"])
+    make_adapter: Callable[[Setup], Adapter] = pkgutil.resolve_name(job["adapter"])
+    samples = read_samples(job["inputs"])
+    idle_mb = _peak_memory_mb()
+    started = time.perf_counter()
+    adapter = make_adapter(setup)
+    report: dict[str, Any] = {"load_ms": (time.perf_counter() - started) * 1e3}
+    if job["timing"]:
+        outputs, timings = _time(adapter.bind(next(samples)), job["timing"])
+        report |= timings
+        answers = iter([outputs])
+    else:
+        answers = (adapter.bind(sample)() for sample in samples)
+    write_samples(results / "outputs.bin", (dict(zip(setup.outputs, answer, strict=True)) for answer in answers))
+    report |= {"peak_memory_mb": _peak_memory_mb(), "idle_memory_mb": idle_mb}
+    if job["trace"]:
+        adapter.trace(next(read_samples(job["inputs"])), results)
+    cpus = sorted(os.sched_getaffinity(0)) if job["cpus"] else None
+    return report | {"backend_used": adapter.backend_used, "settings": adapter.settings, "cpus": cpus}
+
+
+def main(job_file: str) -> None:
+    job = json.loads(Path(job_file).read_text())
+    results = Path(job["results"])
+    results.mkdir()
+    try:
+        report = _run(job, results)
+    except RunnerError as error:
+        report = {"error": str(error)}
+    (results / "report.json").write_text(json.dumps(report))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,92 @@
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import MNN
+import numpy as np
+
+from edgepipe.runner.adapter import RunnerError, Setup
+from edgepipe.runner.tensors import Array, Sample
+
+_FORWARD_TYPES = {"cpu": 0, "metal": 1, "cuda": 2, "opencl": 3, "vulkan": 7}
+_LEVELS = {"normal": 0, "high": 1, "low": 2}
+_GPU_TUNING_WIDE = 4  # on a GPU, numThread is a mask of modes
+_TYPES = {"float32": MNN.expr.float, "int32": MNN.expr.int, "uint8": MNN.expr.uint8, "int8": MNN.expr.int8}
+
+
+def _narrowed(name: str, array: Array) -> Array:
+    """MNN has no 64-bit or boolean tensors."""
+    if array.dtype.name in _TYPES:
+        return array
+    narrow = array.astype(np.float32 if array.dtype.kind == "f" else np.int32)
+    if array.dtype.kind != "f" and not np.array_equal(narrow, array):
+        raise RunnerError(f"input {name} holds values past 32 bits, which MNN cannot take")
+    return narrow
+
+
+class MnnAdapter:
+    """Uses the Module API, which also runs models with branches and loops."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self.settings: dict[str, Any] = {"backend": setup.backend, "precision": "low" if setup.precision == "fp16" else "high", **setup.options}
+        self._config = {
+            "backend": _FORWARD_TYPES[setup.backend],
+            "numThread": setup.threads if setup.backend == "cpu" else _GPU_TUNING_WIDE,
+            **{key: _LEVELS[self.settings[key]] for key in ("precision", "power", "memory")},
+        }
+        if setup.backend != "cpu" and not MNN.Interpreter.createRuntime((self._config,))[1][0]:
+            raise RunnerError(
+                f"MNN has no {setup.backend} backend here, and would run on the CPU; "
+                "install its driver and a build of MNN that has it, or use backend: cpu"
+            )
+        self._runtime = MNN.nn.create_runtime_manager((self._config,))
+        try:
+            self._module = MNN.nn.load_module_from_file(
+                setup.model, setup.inputs, setup.outputs, runtime_manager=self._runtime, shape_mutable=False
+            )
+        except Exception:
+            raise RunnerError("MNN cannot load the model that its converter wrote") from None
+        self._inputs: list[Any] = []
+        self.backend_used = setup.backend
+
+    def bind(self, sample: Sample) -> Callable[[], list[Array]]:
+        expr, forward, expected = MNN.expr, self._module.forward, len(self._setup.outputs)
+        arrays = [_narrowed(name, sample[name]) for name in self._setup.inputs]
+        if not self._inputs:
+            self._inputs = [expr.placeholder(list(each.shape), expr.NCHW, _TYPES[each.dtype.name]) for each in arrays]
+        inputs, pairs = self._inputs, list(zip(self._inputs, arrays, strict=True))
+
+        def infer() -> list[Array]:
+            for variable, array in pairs:
+                variable.write(array)
+            outputs = forward(inputs)
+            if len(outputs) != expected:
+                raise RunnerError("MNN loaded the model, but cannot run it")
+            return [_read(output) for output in outputs]
+
+        return infer
+
+    def trace(self, sample: Sample, folder: Path) -> None:
+        """Only the Session API names its commands."""
+        del self._module
+        interpreter = MNN.Interpreter(self._setup.model)
+        session = interpreter.createSession(self._config)
+        commands = []
+
+        def record(tensors: Any, op: Any) -> bool:
+            commands.append([op.getName(), op.getType(), op.getFlops()])
+            return True
+
+        # Answering False skips the arithmetic, which needs no inputs and tells nothing more.
+        if interpreter.runSessionWithCallBackInfo(session, lambda tensors, op: False, record) == 0:
+            (folder / "commands.json").write_text(json.dumps(commands))
+
+
+def _read(output: Any) -> Array:
+    if output.data_format == MNN.expr.NC4HW4:
+        output = MNN.expr.convert(output, MNN.expr.NCHW)
+    # `read` gives a view of memory that MNN is about to reuse.
+    array: Array = output.read().copy() if output.size else np.empty(output.shape, np.float32)
+    return array

@@ -1,0 +1,55 @@
+from typing import Literal
+
+from edgepipe.devices.device import Facts
+from edgepipe.engine.task import Needs, Output, Process, Task
+from edgepipe.manifest.fields import Section
+from edgepipe.runtimes.runtime import ModelRequest, Runtime
+
+
+class Options(Section):
+    power: Literal["normal", "high", "low"] = "normal"
+    memory: Literal["normal", "high", "low"] = "normal"
+
+
+def _model_tasks(request: ModelRequest) -> tuple[Output, list[Task]]:
+    tasks = [
+        Task(
+            f"convert {request.label}",
+            f"{__package__}.convert:convert",
+            params={"args": request.convert_args},
+            inputs={"model": request.canonical},
+            needs=Needs(memory_mb=100, copies={"model": 6}, tools=("MNN",)),
+        )
+    ]
+    if request.recipe:
+        # From the float MNN file: given ONNX and scales at once, the converter breaks dense layers.
+        tasks.append(
+            Task(
+                f"quantize {request.label}",
+                f"{__package__}.int8:write_int8",
+                inputs={"model": Output(tasks[0].id), "recipe": request.recipe},
+                needs=Needs(Process.SHARED, memory_mb=200, copies={"model": 6}, tools=("MNN", "numpy")),
+            )
+        )
+    return Output(tasks[-1].id), tasks
+
+
+def _hardware_lacks(backend: str, precision: str, facts: Facts) -> str | None:
+    if (backend, precision) == ("cpu", "fp16") and "asimdhp" not in facts.features:
+        return "MNN computes in fp16 only on Arm CPUs from v8.2, and would silently use fp32 on this one"
+    return None
+
+
+RUNTIME = Runtime(
+    name="mnn",
+    package="MNN",
+    precisions={"cpu": ("fp32", "fp16", "int8")} | dict.fromkeys(("opencl", "vulkan", "metal", "cuda"), ("fp32", "fp16")),
+    aliases={"gpu": "opencl"},
+    options=Options,
+    has_converter=True,
+    model_file="model/model.mnn",
+    model_tasks=_model_tasks,
+    adapter=f"{__package__}.adapter:MnnAdapter",
+    count_macs=f"{__package__}.operators:count_macs",
+    hardware_lacks=_hardware_lacks,
+)

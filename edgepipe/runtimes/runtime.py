@@ -1,0 +1,42 @@
+"""What edgepipe needs to know of a runtime. Each folder here has a `runtime.py` that defines RUNTIME.
+
+That file is read by the coordinator, so it imports nothing heavy and names the rest as "module:function".
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from edgepipe.devices.device import Facts
+from edgepipe.engine.task import Output, Task
+
+GENERIC_BACKENDS = ("cpu", "gpu", "npu")
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    label: str
+    precision: str
+    convert_args: list[str]
+    canonical: Output  # the float ONNX
+    recipe: Output | None  # for int8
+
+
+@dataclass(frozen=True)
+class Runtime:
+    name: str
+    package: str  # the distribution whose version goes into keys and results
+    precisions: Mapping[str, tuple[str, ...]]  # by the runtime's own name for each backend; the first is the default
+    aliases: Mapping[str, str]  # what gpu and npu mean
+    options: type[BaseModel]
+    has_converter: bool
+    model_file: str  # the file to load, in the tree that `model_tasks` makes
+    model_tasks: Callable[[ModelRequest], tuple[Output, list[Task]]]
+    adapter: str
+    count_macs: str  # (the adapter's trace, the model) -> multiply-accumulates (in int8, in all), or None
+    hardware_lacks: Callable[[str, str, Facts], str | None] = lambda backend, precision, facts: None
+
+    def backend_named(self, name: str) -> str | None:
+        own = self.aliases.get(name.lower(), name)
+        return next((backend for backend in self.precisions if backend.lower() == own.lower()), None)
