@@ -1,1 +1,1 @@
-"""Commands and terminal output."""
+"""Commands, and what they print."""

@@ -28,9 +28,13 @@ class View:
     scale: tuple[float, float] = (1, 1)
     offset: tuple[float, float] = (0, 0)
 
-    def _moved(self, image: Image.Image, scale: tuple[float, float] = (1, 1), shift: tuple[float, float] = (0, 0)) -> Self:
+    def _moved(
+        self, image: Image.Image, scale: tuple[float, float] = (1, 1), shift: tuple[float, float] = (0, 0)
+    ) -> Self:
         (scale_x, scale_y), (x, y) = self.scale, self.offset
-        return type(self)(image, (scale_x * scale[0], scale_y * scale[1]), (x * scale[0] + shift[0], y * scale[1] + shift[1]))
+        return type(self)(
+            image, (scale_x * scale[0], scale_y * scale[1]), (x * scale[0] + shift[0], y * scale[1] + shift[1])
+        )
 
     def resized(self, size: Size, interpolation: str) -> Self:
         width, height = self.image.size
@@ -56,7 +60,9 @@ def seeded_crop(photo: Image.Image, seed: str) -> View:
     """A square of 60% to 100% of the short side, mirrored half of the time."""
     draw = random.Random(seed).random  # the one method whose sequence Python promises to keep
     side = max(1, round(min(photo.size) * (0.6 + 0.4 * draw())))
-    view = View(photo).cropped(round((photo.width - side) * draw()), round((photo.height - side) * draw()), (side, side))
+    view = View(photo).cropped(
+        round((photo.width - side) * draw()), round((photo.height - side) * draw()), (side, side)
+    )
     return view.mirrored() if draw() < 0.5 else view
 
 

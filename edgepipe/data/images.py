@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from edgepipe.errors import InputError
 
@@ -17,7 +17,7 @@ def read_image(path: Path) -> Image.Image:
             return _to_rgb(ImageOps.exif_transpose(opened))
     except Image.DecompressionBombError:
         raise InputError(f"more than {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels; scale it down") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         head = path.read_bytes()[:40]
         what = "a Git LFS pointer; run `git lfs pull`" if b"git-lfs" in head else "not an image" if head else "empty"
         raise InputError(f"the file is {what}") from None

@@ -25,7 +25,9 @@ class Input:
     def constant(self) -> Array:
         assert self.value
         if len(self.value) not in (1, math.prod(self.shape)):
-            raise InputError(f"model.inputs.{self.name}.value: give one number, or {math.prod(self.shape)} for {list(self.shape)}")
+            raise InputError(
+                f"model.inputs.{self.name}.value: give one number, or {math.prod(self.shape)} for {list(self.shape)}"
+            )
         try:
             return self.conform(np.resize(np.array(self.value), self.shape))
         except InputError as error:

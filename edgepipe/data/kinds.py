@@ -7,9 +7,26 @@ from dataclasses import dataclass
 
 from edgepipe.errors import InputError, some_of
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".avif", ".gif", ".tif", ".tiff", ".ppm", ".pgm")
+IMAGE_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".png",
+    ".bmp",
+    ".webp",
+    ".avif",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".ppm",
+    ".pgm",
+)
 TENSOR_SUFFIXES = (".npy", ".npz")
 IMAGES, TENSORS = "images", "tensors"
+
+TRANSFORMS = "transforms"
+"""The output beside a file of samples, which says what each was made from."""
 
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir"})
 
@@ -41,7 +58,9 @@ def sort_files(section: str, names: Iterable[str], any_kind: bool) -> Sorted:
         )
     if not any_kind and len(usable) > 1:
         raise InputError(f"{section}: holds both images and tensors; choose one kind with a glob, such as FOLDER/*.npy")
-    chosen = max(usable, key=lambda kind: (counts[kind], kind in (IMAGES, TENSORS), kind not in (".txt", ".md", ".csv")))
+    chosen = max(
+        usable, key=lambda kind: (counts[kind], kind in (IMAGES, TENSORS), kind not in (".txt", ".md", ".csv"))
+    )
     return Sorted(
         chosen,
         samples=[name for name, kind in kinds.items() if kind == chosen],

@@ -22,8 +22,15 @@ def find_labels(context: Context) -> Made:
     """Writes, for each file in order, its label as text and, for a classifier, as a number."""
     names = [sample_name(member) for member in sorted(context.inputs["files"].files)]
     folders, table = context.values["folders"], context.inputs.get("labels")
-    classes = read_classes(context.inputs["classes"].root, context.path("classes")) if "classes" in context.inputs else None
-    found: Json = {"text": None, "numbers": None, "from_folders": table is None, "class_count": classes and len(classes)}
+    classes = (
+        read_classes(context.inputs["classes"].root, context.path("classes")) if "classes" in context.inputs else None
+    )
+    found: Json = {
+        "text": None,
+        "numbers": None,
+        "from_folders": table is None,
+        "class_count": classes and len(classes),
+    }
     notes = []
     if table and not table.is_file:
         raise InputError(f"evaluation.labels: {table.root} is not one file; name a table of file names and labels")
@@ -66,7 +73,9 @@ def labels_from_table(table: str, text: str, names: Sequence[str]) -> list[str]:
     rows, file_column = split_table(text, lambda cell: _parts(cell)[-1] in by_file_name)
     matches = [(row, hits) for row in rows if (hits := _named_by(row.cell(file_column), by_file_name))]
     if not matches:
-        raise InputError(f"{table} names none of the evaluation files, such as {names[0]}; each row needs a file and a label")
+        raise InputError(
+            f"{table} names none of the evaluation files, such as {names[0]}; each row needs a file and a label"
+        )
     label_column = _label_column(table, rows, [row for row, _ in matches], file_column)
     labels: dict[str, Row] = {}
     for row, hits in matches:

@@ -8,7 +8,7 @@ from edgepipe.data.tables import as_path, read_text, split_table
 from edgepipe.engine.context import Probe
 from edgepipe.engine.result import Result
 from edgepipe.engine.task import OUT, Kind, Output, Task
-from edgepipe.engine.tree import Tree
+from edgepipe.engine.tree import Blob, Tree
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError
 from edgepipe.sources.archives import SUFFIXES as ARCHIVE_SUFFIXES
@@ -39,7 +39,11 @@ def _follow(source: Source, text: str, vault: Vault) -> tuple[Task, ...]:
     known = any(suffix in text.lower() for suffix in IMAGE_SUFFIXES + TENSOR_SUFFIXES)
 
     def is_file(cell: str) -> bool:
-        return cell.lower().endswith(IMAGE_SUFFIXES + TENSOR_SUFFIXES) if known else bool(re.search(r"\.[A-Za-z]\w*$", cell))
+        return (
+            cell.lower().endswith(IMAGE_SUFFIXES + TENSOR_SUFFIXES)
+            if known
+            else bool(re.search(r"\.[A-Za-z]\w*$", cell))
+        )
 
     rows, column = split_table(text, is_file)
     first = next((row.line for row in rows if is_file(row.cell(column))), None)
@@ -52,13 +56,21 @@ def _follow(source: Source, text: str, vault: Vault) -> tuple[Task, ...]:
             inputs[path], fetching = fetch(source.beside(path, f"{source.shown}:{row.line}"), vault)
             tasks += fetching
         elif row.line > first:  # above that are a title and a header
-            raise InputError(f"{source.shown}:{row.line}: expected the name of an image or a tensor; fix or remove the line")
-    return (*tasks, Task(source_id("join", source), f"{__name__}:join", Kind.PROBE, {"root": source.file_name}, inputs=inputs))
+            raise InputError(
+                f"{source.shown}:{row.line}: expected the name of an image or a tensor; fix or remove the line"
+            )
+    return (
+        *tasks,
+        Task(source_id("join", source), f"{__name__}:join", Kind.PROBE, {"root": source.file_name}, inputs=inputs),
+    )
 
 
 def join(probe: Probe) -> Result:
-    root, files = probe.params["root"], {}
+    root = probe.params["root"]
+    files: dict[str, Blob] = {}
     for path, tree in probe.inputs.items():
-        parts = ["_" if part == ".." else part for part in posixpath.dirname(posixpath.normpath(path)).split("/") if part]
+        parts = [
+            "_" if part == ".." else part for part in posixpath.dirname(posixpath.normpath(path)).split("/") if part
+        ]
         files |= {"/".join([root, *parts, name]): blob for name, blob in tree.files.items()}
     return Result({OUT: Tree(root, files)})

@@ -84,5 +84,9 @@ class Preprocessor:
             raise self._fault(f"resize.size is smaller than the crop; {wanted}")
         dtype, (low, high) = self._target.dtype, value_range(self._spec)
         whole = (self._std == 1).all() and (self._mean % 1 == 0).all()
-        if dtype.kind != "f" and not (whole and dtype.kind in "iu" and np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max):
-            raise self._fault(f"it is {dtype}, which cannot hold values from {low:.4g} to {high:.4g}; change mean and std")
+        if dtype.kind != "f" and not (
+            whole and dtype.kind in "iu" and np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max
+        ):
+            raise self._fault(
+                f"it is {dtype}, which cannot hold values from {low:.4g} to {high:.4g}; change mean and std"
+            )

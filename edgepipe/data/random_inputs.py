@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from edgepipe.data.inputs import Input, read_inputs
+from edgepipe.data.kinds import TRANSFORMS
 from edgepipe.data.preprocess import value_range
-from edgepipe.data.samples import TRANSFORMS
 from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT, Json
@@ -35,6 +35,10 @@ def _draw(target: Input, shared_preprocess: Json, generator: np.random.Generator
     if target.dtype.kind == "f":
         return np.asarray(generator.uniform(low, high, target.shape), target.dtype)
     try:
-        return np.asarray(generator.integers(math.ceil(low), math.floor(high), target.shape, target.dtype, endpoint=True))
+        return np.asarray(
+            generator.integers(math.ceil(low), math.floor(high), target.shape, target.dtype, endpoint=True)
+        )
     except ValueError:
-        raise InputError(f"model.inputs.{target.name}.range: {target.dtype} has no values from {low:g} to {high:g}") from None
+        raise InputError(
+            f"model.inputs.{target.name}.range: {target.dtype} has no values from {low:g} to {high:g}"
+        ) from None

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from edgepipe.data.inputs import Input, as_sample, read_inputs
-from edgepipe.data.kinds import IMAGES
+from edgepipe.data.kinds import IMAGES, TRANSFORMS
 from edgepipe.data.parallel import map_in_order
 from edgepipe.data.selection import sample_name
 from edgepipe.data.user_code import load_function
@@ -19,7 +19,6 @@ from edgepipe.engine.tree import Tree
 from edgepipe.errors import InputError
 from edgepipe.runner.tensors import Sample, write_samples
 
-TRANSFORMS = "transforms"
 _MAX_FAULTS = 10
 
 Loader = Callable[[str], list[tuple[Sample, Json]]]
@@ -48,7 +47,9 @@ def make_samples(context: Context) -> Made:
             return error
 
     def samples() -> Iterator[Sample]:
-        for done, (member, made) in enumerate(zip(members, map_in_order(attempt, members, context.cores), strict=True), 1):
+        for done, (member, made) in enumerate(
+            zip(members, map_in_order(attempt, members, context.cores), strict=True), 1
+        ):
             if isinstance(made, InputError):
                 faults.append(f"{sample_name(member)}: {made}")
                 if len(faults) == _MAX_FAULTS:
@@ -62,7 +63,9 @@ def make_samples(context: Context) -> Made:
     outputs = {OUT: context.folder / "samples.bin", TRANSFORMS: context.folder / "transforms.json"}
     count = write_samples(outputs[OUT], samples())
     if faults:
-        raise InputError("\n".join([*faults, "Fix or remove these files; leaving them out would change the result unseen."]))
+        raise InputError(
+            "\n".join([*faults, "Fix or remove these files; leaving them out would change the result unseen."])
+        )
     outputs[TRANSFORMS].write_text(json.dumps(transforms))
     return Made(outputs, {"count": count, "notes": notes})
 
@@ -87,7 +90,12 @@ def _photo_loader(context: Context, inputs: list[Input], notes: list[str]) -> Lo
             view = seeded_crop(photo, f"{digest} {crop}") if crop else View(photo)
             results = {name: preprocess(view) for name, preprocess in preprocessors.items()}
             places = {name: place for name, (_, place) in results.items()}
-            transform = {"width": photo.width, "height": photo.height, **next(iter(places.values()), {}), "inputs": places}
+            transform = {
+                "width": photo.width,
+                "height": photo.height,
+                **next(iter(places.values()), {}),
+                "inputs": places,
+            }
             made.append(({name: tensor for name, (tensor, _) in results.items()}, transform))
         return made
 
@@ -109,7 +117,9 @@ def _function_loader(context: Context, inputs: list[Input]) -> Loader:
     function = load_function(context, "function", context.params["function"])
 
     def load(member: str) -> list[tuple[Sample, Json]]:
-        copy: Path = Tree(member, {member: context.inputs["files"].files[member]}).copy_to(context.folder / "data", context.locate)
+        copy: Path = Tree(member, {member: context.inputs["files"].files[member]}).copy_to(
+            context.folder / "data", context.locate
+        )
         try:
             # Copies, since the function may hand back one buffer again and again.
             return [({name: array.copy() for name, array in as_sample(function(str(copy)), inputs).items()}, {})]

@@ -28,7 +28,9 @@ def select(probe: Probe) -> Result:
     if probe.params["crops"] > 1 and (found.kind != IMAGES or probe.params["own_function"]):
         raise InputError(f"{section}.crops needs photos and the built-in preprocessing; remove it")
     names = sorted(found.samples, key=lambda name: files[name].digest)
-    notes = [f"{section}: skipped {_count(found.skipped, 'other file')}: {some_of(found.skipped, 3)}"] * bool(found.skipped)
+    notes = [f"{section}: skipped {_count(found.skipped, 'other file')}: {some_of(found.skipped, 3)}"] * bool(
+        found.skipped
+    )
     if part != ALL:
         names = list({files[name].digest: name for name in reversed(names)}.values())[::-1]  # a copy is the same photo
         if part == REST and len(names) < 2:

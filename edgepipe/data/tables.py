@@ -46,7 +46,9 @@ def split_table(text: str, is_file: Callable[[str], bool]) -> tuple[list[Row], i
         # "3,a.jpg" read whole also looks like a file name, so of equal readings the one that splits every row wins.
         return len(names), all(len(row.cells) > 1 for row in rows if row.cell(column) in names), -column
 
-    choices = [(rows, column) for rows in readings for column in range(max((len(row.cells) for row in rows), default=1))]
+    choices = [
+        (rows, column) for rows in readings for column in range(max((len(row.cells) for row in rows), default=1))
+    ]
     return max(choices, key=lambda choice: score(*choice))
 
 

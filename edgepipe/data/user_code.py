@@ -20,7 +20,9 @@ def load_function(context: Context, input_name: str, function_name: str) -> Call
             return function(*arguments)
         except (Exception, SystemExit) as error:
             lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-            hint = "; it can import installed packages, but not files beside it" * isinstance(error, ModuleNotFoundError)
+            hint = "; it can import installed packages, but not files beside it" * isinstance(
+                error, ModuleNotFoundError
+            )
             where = f"{path.name}:{lines[-1]}" if lines else f"{path.name}:{function_name}"
             raise InputError(f"{where}: {type(error).__name__}: {error}{hint}") from None
 

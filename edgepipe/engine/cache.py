@@ -41,7 +41,9 @@ class Cache:
         if not entries:
             (self.root / _MARKER).write_text(_MARKER_TEXT)
         elif _MARKER not in entries:
-            raise InputError(f"{self.root} holds files that edgepipe did not make. Set EDGEPIPE_CACHE to another folder.")
+            raise InputError(
+                f"{self.root} holds files that edgepipe did not make. Set EDGEPIPE_CACHE to another folder."
+            )
         for folder in (self.blobs, self.actions, self.locks, self.runs, self.memos, self.tools):
             folder.mkdir(exist_ok=True)
 

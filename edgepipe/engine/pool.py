@@ -35,7 +35,9 @@ class WorkerPool:
             "values": context.values,
             "inputs": {name: tree.to_json() for name, tree in context.inputs.items()},
             "paths": {
-                blob.digest: str(context.locate(blob)) for tree in context.inputs.values() for blob in tree.files.values()
+                blob.digest: str(context.locate(blob))
+                for tree in context.inputs.values()
+                for blob in tree.files.values()
             },
             "folder": str(context.folder),
             "cores": context.cores,

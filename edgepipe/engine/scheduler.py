@@ -94,14 +94,18 @@ class Scheduler:
                 self._build(Job(task, inputs, values, covered, digest_of(covered)))
 
     def _blocked(self, task: Task) -> Outcome | None:
-        unmet = [self.outcomes[other] for other in self.graph.predecessors(task.id) if not self.outcomes[other].succeeded]
+        unmet = [
+            self.outcomes[other] for other in self.graph.predecessors(task.id) if not self.outcomes[other].succeeded
+        ]
         for other in unmet:
             if other.error:
                 return Outcome(task, State.SKIPPED, error=other.error, causes=other.causes)
         if not unmet:
             return None
         # Probes are plumbing, so a plan names the real work behind them.
-        causes = [cause for each in unmet for cause in (each.causes if each.task.kind is Kind.PROBE else [each.task.id])]
+        causes = [
+            cause for each in unmet for cause in (each.causes if each.task.kind is Kind.PROBE else [each.task.id])
+        ]
         return Outcome(task, State.DEPENDS, causes=tuple(dict.fromkeys(causes)))
 
     def _value(self, ref: Value) -> Json:

@@ -104,6 +104,8 @@ def _metrics(manifest: Manifest, nodes: Table) -> Found:
             hint = "; top1 and top5 need `model.task: classification`" if name in BUILT_IN_METRICS else ""
             yield (*keys, "metrics", name), unknown("metric", name, known) + hint
     if classifies:
-        yield from ((("metrics", name), "this name is built in") for name in manifest.metrics if name in BUILT_IN_METRICS)
+        yield from (
+            (("metrics", name), "this name is built in") for name in manifest.metrics if name in BUILT_IN_METRICS
+        )
     elif manifest.evaluation.labels and not written_keys(nodes, "metrics"):
         yield ("evaluation", "labels"), "nothing reads the labels; set `model.task: classification`, or add `metrics`"

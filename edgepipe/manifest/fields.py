@@ -11,8 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from edgepipe.errors import unknown
 from edgepipe.manifest.nodes import Text, text
-from edgepipe.manifest.variables import without_credentials
-from edgepipe.sources.source import Source, parse_source
+from edgepipe.sources.source import Source, parse_source, without_credentials
 
 T = TypeVar("T")
 
@@ -75,6 +74,10 @@ Name = Annotated[str, matching(r"\w[\w.+-]{0,99}", "a name; use letters, digits,
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Cosine = Annotated[float, Field(ge=-1, le=1)]
+
+
+def name_from(stem: str) -> str:
+    return re.sub(r"^\W|[^\w.+-]", "_", stem)[:100]
 
 
 def _source(given: Any) -> Source:

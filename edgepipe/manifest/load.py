@@ -1,11 +1,11 @@
 """Reads a manifest, and reports all of its problems at once."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from edgepipe.manifest.checks import cross_check
+from edgepipe.manifest.fields import name_from
 from edgepipe.manifest.layers import read_layers
 from edgepipe.manifest.nodes import Keys, ManifestError, Node, Problem, Table, Text, follow, table
 from edgepipe.manifest.schema import Manifest
@@ -34,7 +34,7 @@ def load_manifest(path: Path, settings: Sequence[str] = ()) -> Loaded:
     variants = expand_variants(manifest, nodes, problems)
     if problems:
         raise ManifestError(problems)
-    name = manifest.name or re.sub(r"^\W|[^\w.+-]", "_", path.stem)
+    name = manifest.name or name_from(path.stem)
     return Loaded(path, name, manifest, variants, nodes, variables)
 
 
@@ -62,4 +62,6 @@ def _without(node: Node, paths: list[Keys]) -> Node:
     for path in paths:
         below.setdefault(path[0], []).append(path[1:])
     kept = [(key, _without(value, below[key]) if key in below else value) for key, value in node.items()]
-    return table([(key, value) for key, value in kept if key not in below or isinstance(value, Table | Text)], node.mark)
+    return table(
+        [(key, value) for key, value in kept if key not in below or isinstance(value, Table | Text)], node.mark
+    )

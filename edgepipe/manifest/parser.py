@@ -6,7 +6,19 @@ from pathlib import Path
 import yaml
 
 from edgepipe.errors import InputError
-from edgepipe.manifest.nodes import ManifestError, Mark, Node, Origin, Problem, Table, Text, items, key_mark, table, text
+from edgepipe.manifest.nodes import (
+    ManifestError,
+    Mark,
+    Node,
+    Origin,
+    Problem,
+    Table,
+    Text,
+    items,
+    key_mark,
+    table,
+    text,
+)
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 64
@@ -86,7 +98,9 @@ class _Builder:
         else:
             node = self._table(mark, depth + 1)
         if (tag := getattr(event, "tag", None)) and tag not in ("!", "tag:yaml.org,2002:str"):
-            self._problems.append(Problem(mark, f"YAML tags such as {tag} have no meaning here; remove it, or {_QUOTE}"))
+            self._problems.append(
+                Problem(mark, f"YAML tags such as {tag} have no meaning here; remove it, or {_QUOTE}")
+            )
         if anchor := getattr(event, "anchor", None):
             self._anchors[anchor] = (node, self._nodes - before)
         return node

@@ -28,7 +28,9 @@ DeviceUrl = Annotated[str, matching(r"local|adb://\S*|ssh://\S+|.*\$\{.*", "loca
 
 
 class Step(Section):
-    run: str = Field(min_length=1, description="A shell command. It can use {{ inputs.NAME }}, {{ outputs.NAME }} and {{ python }}.")
+    run: str = Field(
+        min_length=1, description="A shell command. It can use {{ inputs.NAME }}, {{ outputs.NAME }} and {{ python }}."
+    )
     inputs: dict[Name, SourceField] = Field({}, description="The files and folders that it reads.")
     outputs: dict[Name, InnerPath] = Field({}, description="What it writes. A name that ends in / is made as a folder.")
     requires: OneOrMore[Requirement] | None = Field(None, description="Packages for a Python environment of its own.")
@@ -95,7 +97,9 @@ class Device(Section):
 class Thresholds(Section):
     min_cosine: Cosine | None = None
     min_centered_cosine: Cosine | None = Field(None, description="After subtracting the reference's mean over samples.")
-    min_channel_cosine: Cosine | None = Field(None, description="For the small channels of an output that mixes scales.")
+    min_channel_cosine: Cosine | None = Field(
+        None, description="For the small channels of an output that mixes scales."
+    )
     max_error: Annotated[float, Field(ge=0)] | None = Field(None, description="Relative to the size of the reference.")
     min_agreement: Share | None = Field(None, description="Over samples where the float model is confident.")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgepipe.manifest.nodes import Items, Keys, Mark, Node, Table, Text, dotted, items, table, text
+from edgepipe.sources.source import without_credentials
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 _SHORTEST_SECRET = 6  # hiding a value such as "4" would garble every message
@@ -70,7 +71,3 @@ def as_written(node: Node) -> object:
     if isinstance(node, Items):
         return [as_written(value) for value in node]
     return None if node is None else without_credentials(node.written)
-
-
-def without_credentials(value: str) -> str:
-    return re.sub(r"(https?://)(?:[^/@\s]*@)?([^?\s]*)(?:\?[^\s'\"]*)?", r"\1\2", value) if "://" in value else value

@@ -52,7 +52,7 @@ def expand_variants(manifest: Manifest, nodes: Table, problems: list[Problem]) -
         if runtime is None:
             message = unknown("runtime", entry.runtime or label, runtime_names())
             if isinstance(listed := nodes["runtimes"], list):
-                at = ("runtimes", listed.index(label))
+                at = ("runtimes", [str(name) for name in listed].index(label))
             report((*at, "runtime"), message)
             continue
         options, found = validate(runtime.options, entry.options, nodes, (*at, "options"))
@@ -76,7 +76,9 @@ def expand_variants(manifest: Manifest, nodes: Table, problems: list[Problem]) -
     return list(variants.values())
 
 
-def _entry_faults(entry: RuntimeEntry, runtime: Runtime, manifest: Manifest, nodes: Table) -> Iterator[tuple[Keys, str]]:
+def _entry_faults(
+    entry: RuntimeEntry, runtime: Runtime, manifest: Manifest, nodes: Table
+) -> Iterator[tuple[Keys, str]]:
     for index, backend in enumerate(entry.backend):
         if not runtime.backend_named(backend) and backend.lower() not in GENERIC_BACKENDS:
             yield ("backend", index), unknown("backend", backend, [*runtime.precisions, *GENERIC_BACKENDS])
@@ -99,7 +101,7 @@ def _variants_of(
         for precision, threads, cores in itertools.product(
             entry.precision or possible[:1] or ["fp32"],
             entry.threads if on_cpu and entry.threads else [None],
-            entry.cores or [None],
+            [*(entry.cores or [])] or [None],
         ):
             stated = [f"t{threads}"] * (threads is not None) + [cores] * (cores is not None)
             reason = f"{runtime.name} runs {' and '.join(possible)} on {backend}, not {precision}"

@@ -1,1 +1,1 @@
-"""Tasks that run a model on a device."""
+"""Running a model on a device: a trial, the answers for every sample, and timings."""

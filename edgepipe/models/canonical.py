@@ -20,7 +20,14 @@ from edgepipe.models.shapes import check_names, fix_shapes
 MAX_SINGLE_FILE = 1 << 30  # protobuf stops at 2 GB, and tools add to a model as they work
 
 _DTYPES = ("float32", "float64", "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
-_QUANTIZED = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul", "MatMulNBits")
+_QUANTIZED = (
+    "QuantizeLinear",
+    "DequantizeLinear",
+    "DynamicQuantizeLinear",
+    "QLinearConv",
+    "QLinearMatMul",
+    "MatMulNBits",
+)
 _WEIGHTS = "model.onnx.data"
 
 
@@ -69,7 +76,9 @@ def _prepare(context: Context, name: str, work: Path) -> Path:
 
 def _set_outputs(graph: onnx.GraphProto, names: list[str] | None) -> None:
     declared = {value.name: value.type.tensor_type.elem_type for value in graph.output}
-    check_names("tensor", "model.outputs", names or [], [*declared, *(name for node in graph.node for name in node.output)])
+    check_names(
+        "tensor", "model.outputs", names or [], [*declared, *(name for node in graph.node for name in node.output)]
+    )
     del graph.output[:]
     for name in dict.fromkeys(names or declared):
         output = graph.output.add(name=name)
@@ -111,7 +120,9 @@ def _signature(name: str, graph: onnx.GraphProto) -> dict[str, Any]:
     for side, tensors in signature.items():
         for tensor in tensors:
             if tensor["dtype"] not in _DTYPES:
-                remedy = "name numeric tensors in model.outputs" if side == "outputs" else "export it with numeric inputs"
+                remedy = (
+                    "name numeric tensors in model.outputs" if side == "outputs" else "export it with numeric inputs"
+                )
                 raise InputError(f"{name}: {tensor['name']} is of type {tensor['dtype']}; {remedy}")
     if not graph.input:
         raise InputError(f"{name}: its outputs depend on no input, so there is nothing to measure")

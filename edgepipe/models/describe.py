@@ -28,7 +28,9 @@ def read_onnx(name: str, path: Path) -> onnx.ModelProto:
 
 def external_files(name: str, model: onnx.ModelProto) -> list[str]:
     tensors = (tensor for tensor in all_tensors(model.graph) if tensor.data_location == tensor.EXTERNAL)
-    files = {posixpath.normpath(entry.value) for each in tensors for entry in each.external_data if entry.key == "location"}
+    files = {
+        posixpath.normpath(entry.value) for each in tensors for entry in each.external_data if entry.key == "location"
+    }
     for file in files:
         if file.startswith("/") or file.split("/")[0] in (".", ".."):
             raise InputError(f"{name} keeps weights in {file}, outside its folder; save it again with them beside it")
@@ -52,5 +54,7 @@ def describe(context: Context) -> Made:
         "external_files": external_files(name, model),
     }
     if context.params.get("layers"):
-        value["layers"] = [{"name": node.name, "type": node.op_type, "outputs": list(node.output)} for node in graph.node]
+        value["layers"] = [
+            {"name": node.name, "type": node.op_type, "outputs": list(node.output)} for node in graph.node
+        ]
     return Made(value=value)

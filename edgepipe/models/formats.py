@@ -19,7 +19,9 @@ _EXPORT = "edgepipe reads ONNX; export it in a step, and name the step's output 
 def check_suffix(name: str) -> None:
     for kind, suffixes in _OTHER_FORMATS.items():
         if name.lower().endswith(suffixes):
-            raise InputError(f"{name} is a {kind} file by its name. {_EXPORT}. If it is ONNX, set `model.format: onnx`.")
+            raise InputError(
+                f"{name} is a {kind} file by its name. {_EXPORT}. If it is ONNX, set `model.format: onnx`."
+            )
 
 
 def why_unreadable(name: str, path: Path) -> InputError:

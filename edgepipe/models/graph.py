@@ -35,7 +35,9 @@ def reads(node: onnx.NodeProto) -> list[str]:
 
 def real_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     """Old files list their weights as inputs too."""
-    weights = {tensor.name for tensor in graph.initializer} | {tensor.values.name for tensor in graph.sparse_initializer}
+    weights = {tensor.name for tensor in graph.initializer} | {
+        tensor.values.name for tensor in graph.sparse_initializer
+    }
     return [value for value in graph.input if value.name not in weights]
 
 

@@ -24,4 +24,6 @@ def pin_opset(name: str, model: onnx.ModelProto) -> onnx.ModelProto:
     except (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError) as error:
         if opset > NEWEST:
             return model  # it may use an operator that has no older form; the runtimes will say if they lack it
-        raise InputError(f"{name} has opset {opset}, and cannot be upgraded ({error}); export it with opset 17") from None
+        raise InputError(
+            f"{name} has opset {opset}, and cannot be upgraded ({error}); export it with opset 17"
+        ) from None

@@ -8,7 +8,7 @@ from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError, some_of
 from edgepipe.models.formats import check_suffix
 from edgepipe.sources.source import Source
-from edgepipe.sources.tasks import fetch, fetch_beside
+from edgepipe.sources.tasks import fetch_beside
 
 MODEL = "model"
 """The task whose tree is the canonical ONNX, and whose value lists its inputs and outputs."""
@@ -18,10 +18,11 @@ DESCRIPTION = "inspect model"
 
 
 def describe_tasks(
-    source: Source, vault: Vault, stated_format: str | None = None, layers: bool = False, after: tuple[str, ...] = ()
+    files: Output, stated_format: str | None, layers: bool = False, after: tuple[str, ...] = ()
 ) -> list[Task]:
-    files, tasks = fetch(source, vault, after)
-    find = Task(MODEL_FILE, f"{__name__}:find_file", Kind.PROBE, {"format": stated_format}, inputs={"files": files})
+    find = Task(
+        MODEL_FILE, f"{__name__}:find_file", Kind.PROBE, {"format": stated_format}, inputs={"files": files}, after=after
+    )
     describe = Task(
         DESCRIPTION,
         f"{__package__}.describe:describe",
@@ -29,7 +30,7 @@ def describe_tasks(
         inputs={"model": Output(MODEL_FILE)},
         needs=Needs(Process.SHARED, memory_mb=100, copies={"model": 2}, tools=("onnx",)),
     )
-    return [*tasks, find, describe]
+    return [find, describe]
 
 
 def import_task(source: Source, vault: Vault, settings: Json, step_outputs: dict[str, list[str]]) -> Task:

@@ -1,1 +1,1 @@
-"""A manifest to a task graph."""
+"""A manifest to a graph of tasks."""

@@ -34,13 +34,13 @@ def calibrate(context: Context) -> Made:
 
     def observe(sample: Sample) -> Array:
         try:
-            return signs * np.array(session.run(names, sample) if names else [])
+            return np.array(session.run(names, sample) if names else [])
         except Exception as error:
             raise TaskError(f"the float model cannot run a calibration sample: {error}") from None
 
     extremes = np.full(len(names), -np.inf)
     for done, each in enumerate(map_in_order(observe, read_samples(context.path("samples")), context.cores), 1):
-        extremes = np.maximum(extremes, each)
+        extremes = np.maximum(extremes, signs * each)
         context.progress(f"{done} of {context.values['count']}")
     ranges: dict[str, list[float]] = collections.defaultdict(lambda: [0.0, 0.0])
     for (name, end), value in zip(observed, signs * extremes, strict=True):
@@ -62,7 +62,9 @@ def _add_observers(path: Path) -> tuple[list[tuple[str, str]], Json]:
     constants = {tensor.name for tensor in graph.initializer}
     floats = {value.name for value in values if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT} - constants
     integers = {value.name for value in values if value.type.tensor_type.elem_type} - floats
-    uses = collections.Counter([name for node in graph.node for name in reads(node)] + [each.name for each in graph.output])
+    uses = collections.Counter(
+        [name for node in graph.node for name in reads(node)] + [each.name for each in graph.output]
+    )
     produced = {name for node in graph.node for name in node.output}
     # A tensor that only an activation reads takes that one's range. Unobserved, the two also stay fused.
     fused = {

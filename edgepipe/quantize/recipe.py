@@ -57,7 +57,8 @@ def make_recipe(context: Context) -> Made:
 
 def _feeding_weighted(layers: list[Json]) -> set[str]:
     """The layers whose results reach a layer with weights."""
-    feeding, wanted = set(), set()
+    feeding: set[str] = set()
+    wanted: set[str] = set()
     for layer in reversed(layers):
         if not wanted.isdisjoint(layer["writes"]):
             feeding.add(layer["name"])

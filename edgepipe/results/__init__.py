@@ -1,1 +1,1 @@
-"""Comparison, gates, statistics and the results document."""
+"""Statistics, gates, and the results document."""

@@ -29,6 +29,12 @@ def _peak_memory_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
+def _scheduled_ns() -> tuple[int, int]:
+    """How long our threads have run, and how long they have waited for a core. Zeros where the system does not say."""
+    threads = [file.read_text().split() for file in Path("/proc/self/task").glob("*/schedstat")]
+    return sum(int(times[0]) for times in threads), sum(int(times[1]) for times in threads)
+
+
 def _time(infer: Callable[[], list[Array]], protocol: dict[str, Any]) -> tuple[list[Array], dict[str, Any]]:
     clock = time.perf_counter_ns
     gc.disable()
@@ -39,12 +45,18 @@ def _time(infer: Callable[[], list[Array]], protocol: dict[str, Any]) -> tuple[l
         outputs = infer()
     durations: list[int] = []
     min_runs = protocol["min_runs"]
+    before = _scheduled_ns()
     deadline = clock() + protocol["min_seconds"] * 1e9
     while len(durations) < min_runs or (clock() < deadline and len(durations) < MAX_TIMED_RUNS):
         started = clock()
         outputs = infer()
         durations.append(clock() - started)
-    return outputs, {"first_run_ms": first_run_ns / 1e6, "samples_ms": [duration / 1e6 for duration in durations]}
+    ran, waited = (now - then for now, then in zip(_scheduled_ns(), before, strict=True))
+    return outputs, {
+        "first_run_ms": first_run_ns / 1e6,
+        "samples_ms": [duration / 1e6 for duration in durations],
+        "waiting_share": waited / (ran + waited) if ran > 0 else None,
+    }
 
 
 def _run(job: dict[str, Any], results: Path) -> dict[str, Any]:
@@ -52,7 +64,7 @@ def _run(job: dict[str, Any], results: Path) -> dict[str, Any]:
         os.sched_setaffinity(0, job["cpus"])  # before the runtime starts its threads, which inherit it
     setup = Setup(**job["setup"])
     make_adapter: Callable[[Setup], Adapter] = pkgutil.resolve_name(job["adapter"])
-    samples = read_samples(job["inputs"])
+    samples = read_samples(job["inputs"] or os.devnull)
     idle_mb = _peak_memory_mb()
     started = time.perf_counter()
     adapter = make_adapter(setup)

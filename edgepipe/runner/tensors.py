@@ -4,6 +4,8 @@ Each sample is a line of JSON that lists its tensors' names, types and shapes, t
 """
 
 import json
+import math
+import mmap
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -35,3 +37,18 @@ def read_samples(path: str | Path) -> Iterator[Sample]:
                 if file.readinto(array.reshape(-1).view(np.uint8).data) != array.nbytes:
                     raise EOFError(f"{path} is cut short")
             yield sample
+
+
+def map_samples(path: str | Path) -> list[Sample]:
+    """All samples at once, read from disk as they are used. Changes to them stay in memory."""
+    with open(path, "rb") as file:
+        buffer = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    samples = []
+    while header := buffer.readline():
+        sample = {}
+        for entry in json.loads(header):
+            array = np.frombuffer(buffer, entry["dtype"], math.prod(entry["shape"]), buffer.tell())
+            sample[entry["name"]] = array.reshape(entry["shape"])
+            buffer.seek(array.nbytes, 1)
+        samples.append(sample)
+    return samples

@@ -7,6 +7,16 @@ import pkgutil
 from edgepipe import runtimes
 from edgepipe.runtimes.runtime import Runtime
 
+# Unoptimised, so that ONNX Runtime's own fusions are checked too.
+REFERENCE = {
+    "runtime": "onnxruntime",
+    "backend": "cpu",
+    "precision": "fp32",
+    "threads": None,
+    "cores": None,
+    "options": {"optimization": "none", "session": {}},
+}
+
 
 @functools.cache
 def runtime_names() -> list[str]:

@@ -73,7 +73,9 @@ def _fetch(source: Source, target: Path, progress: Callable[[str], None]) -> Non
     except requests.exceptions.SSLError as error:
         if "CERTIFICATE_VERIFY_FAILED" not in str(error):
             raise _PassingError("the secure connection broke") from None
-        raise TaskError(f"{source}: the server's certificate is not trusted; set REQUESTS_CA_BUNDLE to your CA") from None
+        raise TaskError(
+            f"{source}: the server's certificate is not trusted; set REQUESTS_CA_BUNDLE to your CA"
+        ) from None
     except requests.Timeout:
         raise _PassingError("the server did not answer in time") from None
     except requests.ConnectionError:
@@ -91,7 +93,11 @@ def _check_response(source: Source, response: requests.Response) -> None:
     if response.status_code != 200:
         remedy = "check the repository, revision and file; for a private or gated model, set HF_TOKEN"
         raise InputError(f"{source}: {status}; {remedy if source.scheme is Scheme.HF else 'check the address'}")
-    if not source.sha256 and response.history and urlsplit(response.url).scheme != urlsplit(response.history[0].url).scheme == "https":
+    if (
+        not source.sha256
+        and response.history
+        and urlsplit(response.url).scheme != urlsplit(response.history[0].url).scheme == "https"
+    ):
         raise InputError(f"{source} redirects to plain http; pin it with sha256")
     if response.headers.get("content-type", "").startswith("text/html") and not source.file_name.endswith(".html"):
         raise InputError(f"{source} is a web page; give the address of the raw file")

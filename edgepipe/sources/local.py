@@ -35,7 +35,9 @@ def missing(source: Source) -> str | None:
     if "\\" in source.member:
         hint = "separate folders with /, not \\"
     with contextlib.suppress(OSError):
-        hint = next((f'did you mean "{near}"?' for near in difflib.get_close_matches(name, os.listdir(folder), 1)), hint)
+        hint = next(
+            (f'did you mean "{near}"?' for near in difflib.get_close_matches(name, os.listdir(folder), 1)), hint
+        )
     return f"no such file or folder: {source.shown}; {hint}"
 
 

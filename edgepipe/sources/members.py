@@ -25,7 +25,9 @@ def pick(probe: Probe) -> Result:
     if not tree.files:
         if source.member.startswith("../"):
             raise InputError(f"{source} is not among the step's outputs; add it to them, or make the output a folder")
-        raise InputError(f"{source}: " + unknown("file", source.member, (name.partition("/")[2] for name in whole.files)))
+        raise InputError(
+            f"{source}: " + unknown("file", source.member, (name.partition("/")[2] for name in whole.files))
+        )
     return Result({OUT: check_tree(source, tree)})
 
 
@@ -33,7 +35,9 @@ def _under(whole: Tree, path: str) -> Tree:
     root = posixpath.basename(path)
     if path in whole.files:
         return Tree(root, {root: whole.files[path]})
-    return Tree(root, {root + name[len(path) :]: blob for name, blob in whole.files.items() if name.startswith(f"{path}/")})
+    return Tree(
+        root, {root + name[len(path) :]: blob for name, blob in whole.files.items() if name.startswith(f"{path}/")}
+    )
 
 
 def _match(names: list[str], patterns: list[str]) -> bool:

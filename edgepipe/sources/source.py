@@ -104,3 +104,7 @@ def parse_source(text: str, folder: Path, shown: str, sha256: str | None = None,
     if not match:
         raise ValueError(f"expected {form}")
     return Source(Scheme(scheme), match[1], match[2], shown, sha256, where)
+
+
+def without_credentials(value: str) -> str:
+    return re.sub(r"(https?://)(?:[^/@\s]*@)?([^?\s]*)(?:\?[^\s'\"]*)?", r"\1\2", value) if "://" in value else value

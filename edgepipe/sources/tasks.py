@@ -25,7 +25,9 @@ def fetch(source: Source, vault: Vault, after: tuple[str, ...] = ()) -> tuple[Ou
     tasks: list[Task] = []
     match source.scheme:
         case Scheme.PATH:
-            tasks.append(Task(source_id("read", source), f"{__package__}.local:read", Kind.PROBE, hints=hints, after=after))
+            tasks.append(
+                Task(source_id("read", source), f"{__package__}.local:read", Kind.PROBE, hints=hints, after=after)
+            )
         case Scheme.HTTPS | Scheme.HF:
             # Pinned content is the same wherever it comes from.
             identity = source.sha256 or vault.conceal(f"{source.location} {source.member}")
@@ -54,10 +56,14 @@ def fetch(source: Source, vault: Vault, after: tuple[str, ...] = ()) -> tuple[Ou
         step, _, output = source.location.partition("/")
         whole = Output(tasks[0].id) if tasks else Output(step_id(step), output)
         pick = f"{__package__}.members:pick"
-        tasks.append(Task(source_id("pick", source), pick, Kind.PROBE, hints=hints, inputs={"whole": whole}, after=after))
+        tasks.append(
+            Task(source_id("pick", source), pick, Kind.PROBE, hints=hints, inputs={"whole": whole}, after=after)
+        )
     return Output(tasks[-1].id), tasks
 
 
-def fetch_beside(source: Source, relative: str, vault: Vault, step_files: dict[str, Output]) -> tuple[Output, list[Task]]:
+def fetch_beside(
+    source: Source, relative: str, vault: Vault, step_files: dict[str, Output]
+) -> tuple[Output, list[Task]]:
     """Fetch a file that `source` names. A step's other outputs count as lying beside each of them."""
     return (step_files[relative], []) if relative in step_files else fetch(source.beside(relative), vault)

@@ -50,7 +50,9 @@ def _references(command: str) -> list[tuple[str, str | None]] | str:
             found.append((node.name, None))
         elif isinstance(node, nodes.Getattr) and isinstance(node.node, nodes.Name):
             found.append((node.node.name, node.attr))
-        elif isinstance(node, nodes.Getitem) and isinstance(node.node, nodes.Name) and isinstance(node.arg, nodes.Const):
+        elif (
+            isinstance(node, nodes.Getitem) and isinstance(node.node, nodes.Name) and isinstance(node.arg, nodes.Const)
+        ):
             found.append((node.node.name, str(node.arg.value)))
     return found
 

@@ -30,7 +30,11 @@ class MnnAdapter:
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
-        self.settings: dict[str, Any] = {"backend": setup.backend, "precision": "low" if setup.precision == "fp16" else "high", **setup.options}
+        self.settings: dict[str, Any] = {
+            "backend": setup.backend,
+            "precision": "low" if setup.precision == "fp16" else "high",
+            **setup.options,
+        }
         self._config = {
             "backend": _FORWARD_TYPES[setup.backend],
             "numThread": setup.threads if setup.backend == "cpu" else _GPU_TUNING_WIDE,

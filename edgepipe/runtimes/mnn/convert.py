@@ -15,7 +15,9 @@ def convert(context: Context) -> Made:
     return run_converter(context, "ONNX", "model.onnx", context.params["args"])
 
 
-def run_converter(context: Context, framework: str, file: str, args: Sequence[str] = (), steps: Sequence[Json] = ()) -> Made:
+def run_converter(
+    context: Context, framework: str, file: str, args: Sequence[str] = (), steps: Sequence[Json] = ()
+) -> Made:
     source = context.copy("model") / file
     target = context.folder / "model" / "model.mnn"
     target.parent.mkdir()
@@ -25,7 +27,11 @@ def run_converter(context: Context, framework: str, file: str, args: Sequence[st
     settings.write_text(json.dumps({"version": "0.0.0", "mnn_uuid": str(model_id), "algo": steps}))
     files = ["--modelFile", str(source), "--MNNModel", str(target), "--compressionParamsFile", str(settings)]
     argv = ["-f", framework, *files, "--bizCode", "edgepipe", *args]
-    context.run("MNN's converter", [*python_module(f"{__package__}.converter"), *argv], shown=f"mnnconvert -f {framework} {' '.join(args)}")
+    context.run(
+        "MNN's converter",
+        [*python_module(f"{__package__}.converter"), *argv],
+        shown=f"mnnconvert -f {framework} {' '.join(args)}",
+    )
     if not target.exists():  # its exit status is 0 all the same
         raise context.failure("MNN's converter wrote no model")
     return Made({OUT: target.parent})

@@ -59,4 +59,10 @@ def _layers(ops: list[Op], recipe: Recipe) -> list[Json]:
 def _activation(name: str, low: float, high: float) -> Json:
     low, high = min(low, 0), max(high, 0)
     scale = max(high - low, 1e-12) / 255
-    return {"name": name, "scales": [scale], "zero_point": round(-128 - low / scale), "clamp_min": -128, "clamp_max": 127}
+    return {
+        "name": name,
+        "scales": [scale],
+        "zero_point": round(-128 - low / scale),
+        "clamp_min": -128,
+        "clamp_max": 127,
+    }

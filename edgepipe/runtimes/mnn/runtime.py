@@ -43,7 +43,8 @@ def _hardware_lacks(backend: str, precision: str, facts: Facts) -> str | None:
 RUNTIME = Runtime(
     name="mnn",
     package="MNN",
-    precisions={"cpu": ("fp32", "fp16", "int8")} | dict.fromkeys(("opencl", "vulkan", "metal", "cuda"), ("fp32", "fp16")),
+    precisions={"cpu": ("fp32", "fp16", "int8")}
+    | dict.fromkeys(("opencl", "vulkan", "metal", "cuda"), ("fp32", "fp16")),
     aliases={"gpu": "opencl"},
     options=Options,
     has_converter=True,

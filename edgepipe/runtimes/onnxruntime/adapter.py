@@ -9,7 +9,12 @@ from edgepipe.runner.adapter import RunnerError, Setup
 from edgepipe.runner.tensors import Array, Sample
 
 _PROVIDERS = {"cpu": ("CPUExecutionProvider", {}), "cuda": ("CUDAExecutionProvider", {"use_tf32": "0"})}
-_LEVELS = {"all": "ORT_ENABLE_ALL", "extended": "ORT_ENABLE_EXTENDED", "basic": "ORT_ENABLE_BASIC", "none": "ORT_DISABLE_ALL"}
+_LEVELS = {
+    "all": "ORT_ENABLE_ALL",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "basic": "ORT_ENABLE_BASIC",
+    "none": "ORT_DISABLE_ALL",
+}
 _EXACT_INT8 = "session.x64quantprecision"
 
 # y = MatMulInteger(a: uint8, b: int8), serialized, because a device has no onnx package to build it.

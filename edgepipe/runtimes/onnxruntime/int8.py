@@ -20,7 +20,9 @@ _OPERATORS = [
 
 def write_int8(context: Context) -> Made:
     recipe = read_recipe(context.path("recipe"))
-    ranges = {name: (np.array(low, np.float32), np.array(high, np.float32)) for name, (low, high) in recipe.ranges.items()}
+    ranges = {
+        name: (np.array(low, np.float32), np.array(high, np.float32)) for name, (low, high) in recipe.ranges.items()
+    }
     save_tensors_data(TensorsData(CalibrationMethod.MinMax, ranges), context.folder / "ranges.json")
     source = context.copy("model")  # the quantizer writes beside its input
     target = context.folder / "model"

@@ -8,7 +8,15 @@ import onnx
 
 from edgepipe.models.graph import all_graphs
 
-_INT8 = {"QLinearConv", "QLinearConvTranspose", "ConvInteger", "QGemm", "QLinearMatMul", "MatMulInteger", "MatMulIntegerToFloat"}
+_INT8 = {
+    "QLinearConv",
+    "QLinearConvTranspose",
+    "ConvInteger",
+    "QGemm",
+    "QLinearMatMul",
+    "MatMulInteger",
+    "MatMulIntegerToFloat",
+}
 _WEIGHT_INPUT = {"QLinearConv": 3, "QLinearConvTranspose": 3}
 
 
@@ -30,7 +38,9 @@ def count_macs(trace: Path, model: Path) -> tuple[float, float] | None:
     return int8, total
 
 
-def _macs(node: onnx.NodeProto, inputs: list[list[int]], outputs: list[list[int]], weights: dict[str, list[int]]) -> int:
+def _macs(
+    node: onnx.NodeProto, inputs: list[list[int]], outputs: list[list[int]], weights: dict[str, list[int]]
+) -> int:
     kind = node.op_type
 
     def weight(position: int) -> list[int]:
@@ -48,6 +58,10 @@ def _macs(node: onnx.NodeProto, inputs: list[list[int]], outputs: list[list[int]
         return 2 * math.prod(inputs[0]) * inputs[1][-2]
     if kind == "Einsum":
         terms = node.attribute[0].s.decode().replace(" ", "").replace("...", "").partition("->")[0].split(",")
-        sizes = {axis: size for term, shape in zip(terms, inputs, strict=False) for axis, size in zip(term[::-1], shape[::-1], strict=False)}
+        sizes = {
+            axis: size
+            for term, shape in zip(terms, inputs, strict=False)
+            for axis, size in zip(term[::-1], shape[::-1], strict=False)
+        }
         return math.prod(sizes.values())
     return 0

@@ -1,0 +1,41 @@
+"""The `edgepipe` command. Each subcommand imports what it needs when it runs, so that all of them start quickly."""
+
+import errno
+from typing import Any
+
+import click
+
+from edgepipe import __version__
+from edgepipe.cli import cache, models, running
+from edgepipe.cli.output import fail
+from edgepipe.errors import EdgepipeError, ExitCode
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except EdgepipeError as error:
+            fail(ctx, str(error), error.exit_code)
+        except KeyboardInterrupt:
+            fail(ctx, "Interrupted. Finished work is kept in the cache.", ExitCode.INTERRUPTED)
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise
+            fail(ctx, ": ".join(map(str, filter(None, (error.filename, error.strerror or error)))), ExitCode.FAILED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, message="%(prog)s %(version)s")
+def main() -> None:
+    """From a trained model to checked, measured results on edge runtimes.
+
+    \b
+    To try it:
+      edgepipe init --example inception_v3
+      edgepipe run manifests/inception_v3.yaml
+    """
+
+
+for command in (running.run, running.build, running.plan, models.init, models.inspect, models.schema, cache.cache):
+    main.add_command(command)

@@ -1,0 +1,98 @@
+"""init, inspect and schema."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from edgepipe.cli.output import emit, json_option, printable, say, size, table, wants_json
+from edgepipe.errors import InputError, some_of
+
+
+def _describe(model: str, layers: bool = False, stated_format: str | None = None) -> Any:
+    from edgepipe.engine.observer import Observer
+    from edgepipe.models.inspection import inspect_model
+
+    return inspect_model(model, Observer(), layers, stated_format)
+
+
+def _only_model_here() -> str:
+    found = sorted(path.name for path in Path().glob("*.onnx"))
+    if len(found) != 1:
+        choice = f"one of {some_of(found)}" if found else "your model"
+        raise InputError(
+            f"name {choice}, as in `edgepipe init net.onnx`, or try `edgepipe init --example inception_v3`"
+        )
+    return found[0]
+
+
+@click.command()
+@click.argument("model", required=False)
+@click.option("--example", metavar="NAME", help="Copy an example instead: inception_v3.")
+@click.option("--calibration", metavar="SOURCE", help="Photos or tensors. Adds int8 variants.")
+@click.option("--out", type=Path, default="manifests", metavar="DIR", show_default=True, help="Where to write.")
+@json_option
+def init(model: str | None, example: str | None, calibration: str | None, out: Path) -> None:
+    """Start a manifest for MODEL, or from an example."""
+    from edgepipe.manifest.starter import example_files, starter_files, write_new
+
+    if example and (model or calibration):
+        raise click.UsageError("an example brings its own model and data")
+    if example:
+        files = example_files(example)
+    else:
+        model = model or _only_model_here()
+        files = starter_files(model, _describe(model), calibration, out)
+    paths = [str(path) for path in write_new(out, files)]
+    say(f"Wrote {' and '.join(paths)}. Next:\n  edgepipe run {shlex.quote(paths[0])}")
+    emit({"manifest": paths[0], "files": paths})
+
+
+@click.command()
+@click.argument("model")
+@click.option("--layers", is_flag=True, help="List every layer, with the tensors that it writes.")
+@click.option("--format", "stated_format", type=click.Choice(["onnx"]), help="If the file's name does not say.")
+@json_option
+def inspect(model: str, layers: bool, stated_format: str | None) -> None:
+    """Show a model's inputs, outputs and operators."""
+    found = _describe(model, layers, stated_format)
+    emit(found)
+    if wants_json():
+        return
+    made_by = f", made by {found['producer']}" if found["producer"] else ""
+    lines = [
+        f"{found['file']}: ONNX opset {found['opset']}{made_by}, {size(found['bytes'])}, {found['parameters']:,} parameters"
+    ]
+    lines += [f"weights in {file}" for file in found["external_files"]]
+    tensors = [
+        [
+            side,
+            each["name"],
+            each["dtype"],
+            "any shape" if each["shape"] is None else str(each["shape"]).replace("'", ""),
+        ]
+        for side in ("input", "output")
+        for each in found[f"{side}s"]
+    ]
+    lines += [
+        "",
+        table(tensors, "<<<<"),
+        "",
+        ", ".join(f"{count} {name}" for name, count in found["operators"].items()),
+    ]
+    if layers:
+        rows = [[each["type"], each["name"], ", ".join(each["outputs"])] for each in found["layers"]]
+        lines += ["", table([["type", "layer", "writes"], *rows], "<<<")]
+    say(printable("\n".join(lines)))
+
+
+@click.command()
+@json_option
+def schema() -> None:
+    """Print the manifest's JSON Schema, for editors."""
+    from edgepipe.manifest.schema import Manifest
+
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    click.echo(json.dumps(dialect | Manifest.model_json_schema(), indent=2))

@@ -1,0 +1,70 @@
+"""Collects tasks, and what the parts of a plan share: sources, and variables that are not set."""
+
+from collections.abc import Callable
+
+from edgepipe.engine.context import Probe
+from edgepipe.engine.result import Result
+from edgepipe.engine.task import Kind, Output, Task
+from edgepipe.engine.vault import Vault
+from edgepipe.errors import InputError, UnavailableError
+from edgepipe.manifest.load import Loaded
+from edgepipe.manifest.nodes import Keys, Problem, dotted, problem_at
+from edgepipe.sources.local import missing
+from edgepipe.sources.source import Scheme, Source
+from edgepipe.sources.tasks import fetch
+
+Fetch = Callable[[Source, Vault, tuple[str, ...]], tuple[Output, list[Task]]]
+
+
+class Builder:
+    def __init__(self, loaded: Loaded, vault: Vault) -> None:
+        self.loaded, self.manifest, self.vault = loaded, loaded.manifest, vault
+        self.tasks: dict[str, Task] = {}
+        self.problems: list[Problem] = []
+        self.sources: dict[str, tuple[str, Output]] = {}  # by the key that names each
+        self.steps_read: list[str] = []
+        self.noting: list[str] = []  # tasks whose value has `notes` for the user
+
+    def add(self, *tasks: Task, notes: bool = False) -> str:
+        """Returns the id of the last."""
+        for task in tasks:
+            self.tasks.setdefault(task.id, task)
+        if notes:
+            self.noting.append(tasks[-1].id)
+        return tasks[-1].id
+
+    def guard(self, *sections: Keys, optional: bool = False) -> tuple[str, ...]:
+        """For `after`: tasks that fail, one for each variable that these sections need and that is not set."""
+        return tuple(
+            self.add(
+                Task(
+                    f"read ${{{unset.name}}} for {dotted(unset.keys)}",
+                    f"{__name__}:refuse",
+                    Kind.PROBE,
+                    {"message": self.vault.conceal(str(unset)), "optional": optional},
+                )
+            )
+            for unset in self.loaded.variables.unset
+            if any(unset.keys[: len(keys)] == keys for keys in sections)
+        )
+
+    def source(self, keys: Keys, source: Source, tasks_for: Fetch = fetch) -> Output:
+        # A short form leaves out the last keys, as in `model: ${MODEL}`.
+        after = self.guard(keys) or self.guard(
+            *(each.keys for each in self.loaded.variables.unset if str(each.mark) == source.where)
+        )
+        if source.scheme is Scheme.STEP:
+            self.steps_read.append(source.location.partition("/")[0])
+        elif source.scheme is Scheme.PATH and not after and (reason := missing(source)):
+            self.problems.append(problem_at(self.loaded.nodes, keys, reason))
+        output, tasks = tasks_for(source, self.vault, after)
+        if tasks:
+            self.add(*tasks)
+        self.sources[dotted(keys)] = (source.shown, output)
+        return output
+
+
+def refuse(probe: Probe) -> Result:
+    raise (UnavailableError if probe.params["optional"] else InputError)(
+        probe.host.vault.reveal(probe.params["message"])
+    )

@@ -1,0 +1,90 @@
+"""One variant: its model, a trial, the accuracy check, and timings."""
+
+import dataclasses
+from dataclasses import dataclass, field
+
+from edgepipe.engine.task import Kind, Needs, Output, Process, Task, Value, distinct_id
+from edgepipe.manifest.variants import Variant
+from edgepipe.models.tasks import MODEL
+from edgepipe.planning.builder import Builder
+from edgepipe.planning.data import one_calibration_sample
+from edgepipe.planning.evaluation import EvaluationTasks, plan_score
+from edgepipe.planning.quantization import plan_recipe
+from edgepipe.planning.running import Placement, place
+from edgepipe.runtimes.registry import runtime_named
+from edgepipe.runtimes.runtime import ModelRequest
+
+
+@dataclass
+class VariantTasks:
+    """Ids. An impossible variant has none, and `build` stops after the trial."""
+
+    variant: Variant
+    optional: bool = False
+    model: Output | None = None
+    configure: str | None = None
+    trial: str | None = None
+    compare: str | None = None
+    score: str | None = None
+    gate: str | None = None
+    timings: list[str] = field(default_factory=list)
+
+
+def plan_variant(builder: Builder, variant: Variant, device: str, evaluation: EvaluationTasks | None) -> VariantTasks:
+    quantized = variant.precision == "int8"
+    recipe = plan_recipe(builder, variant) if quantized else None
+    request = ModelRequest(variant.label, variant.precision, variant.convert_args, Output(MODEL), recipe)
+    model, making = runtime_named(variant.runtime).model_tasks(request)
+    after = builder.guard(("runtimes", variant.label))
+    for task in making:
+        builder.add(dataclasses.replace(task, after=(*task.after, *after)))
+    keys = ("runtime", "backend", "precision", "threads", "cores", "options")
+    placement = place(builder, variant.id, model, device, {key: getattr(variant, key) for key in keys}, after)
+    # An int8 model must run once, to show which of its layers really are int8.
+    sample = {"samples": Output(one_calibration_sample(builder))} if quantized else {}
+    trial = placement.task("load", "trial:try_model", Process.SHARED, sample)
+    trial = dataclasses.replace(trial, needs=dataclasses.replace(trial.needs, cores=1))
+    optional = builder.manifest.devices[variant.device].optional
+    tasks = VariantTasks(variant, optional, model, placement.configure, builder.add(trial))
+    if evaluation:
+        outputs = builder.add(placement.inference(evaluation.samples, after=(trial.id,)))
+        gate = _plan_checks(builder, tasks, outputs, evaluation)
+        tasks.timings = _plan_timings(builder, placement, evaluation.samples, outputs, gate)
+    return tasks
+
+
+def _plan_checks(builder: Builder, tasks: VariantTasks, outputs: str, evaluation: EvaluationTasks) -> str:
+    variant, classifier = tasks.variant, Value(evaluation.classifier)
+    compare = Task(
+        f"compare {variant.id}",
+        "edgepipe.results.similarity:compare",
+        inputs={"outputs": Output(outputs), "reference": Output(evaluation.reference)},
+        values={"outputs": Value(MODEL, "outputs"), "classifier": classifier},
+        needs=Needs(Process.SHARED, memory_mb=100, tools=("numpy",)),
+    )
+    tasks.compare = builder.add(compare)
+    tasks.score = plan_score(builder, variant.id, outputs, evaluation.samples, evaluation.classifier, evaluation.labels)
+    values = {"likeness": Value(tasks.compare), "classifier": classifier}
+    if tasks.score and evaluation.reference_score:
+        values |= {"metrics": Value(tasks.score), "reference_metrics": Value(evaluation.reference_score)}
+    gate = Task(
+        f"judge {variant.id}",
+        "edgepipe.results.gates:check_accuracy",
+        Kind.PROBE,
+        {"precision": variant.precision, "gates": variant.gates.model_dump(exclude_none=True)},
+        values=values,
+        after=builder.guard(("gates",)),
+    )
+    tasks.gate = builder.add(gate)
+    return gate.id
+
+
+def _plan_timings(builder: Builder, placement: Placement, samples: str, outputs: str, gate: str) -> list[str]:
+    """Variants take turns, so that heat or a busy moment does not fall on one of them alone."""
+    benchmark, inputs = builder.manifest.benchmark, {"samples": Output(samples), "checked": Output(outputs)}
+    task = placement.task("time", "timing:time_model", Process.SHARED, inputs, (gate, *builder.guard(("benchmark",))))
+    task = dataclasses.replace(task, kind=Kind.TIMING, params={"protocol": benchmark.model_dump(exclude={"processes"})})
+    return [
+        builder.add(dataclasses.replace(task, id=distinct_id(task.id, f"{turn:012x}"), turn=turn))
+        for turn in range(benchmark.processes)
+    ]

@@ -1,0 +1,126 @@
+"""Decides whether a variant's answers are good enough."""
+
+import math
+from collections.abc import Iterator
+
+from edgepipe.engine.context import Probe
+from edgepipe.engine.result import Result
+from edgepipe.engine.task import Json
+from edgepipe.errors import GateError, InputError, unknown
+from edgepipe.results.likeness import Likeness
+
+# By precision: the least cosine, and the least agreement.
+DEFAULTS = {"fp32": (0.9999, 0.99), "fp16": (0.999, 0.97), "w8a16": (0.99, 0.95), "int8": (0.97, 0.9)}
+MIN_CONFIDENT_SAMPLES = 10
+_ALIVE = 0.5  # constant and shuffled outputs score near 0
+_EXACTLY_CONSTANT = 1e-7
+
+
+def thresholds(precision: str, stated: dict[str, float]) -> dict[str, float]:
+    """Lowering `min_cosine` loosens the other defaults with it, but never so far that a dead model passes."""
+    min_cosine, min_agreement = DEFAULTS[precision]
+    slack = 1 - min(min_cosine, stated.get("min_cosine", 1))
+    return {
+        "min_cosine": min_cosine,
+        "min_centered_cosine": max(_ALIVE, 1 - 10 * slack),
+        "min_channel_cosine": _ALIVE,
+        "max_error": 1.5 * math.sqrt(2 * slack),  # half as much again as noise at that cosine
+        "min_agreement": min_agreement,
+    } | stated
+
+
+def check_outputs(probe: Probe) -> Result:
+    """Finds the classifier's output, and refuses names that the model lacks before anything is measured."""
+    names = [tensor["name"] for tensor in probe.values["outputs"]]
+    for where, name in probe.params["named"]:
+        if name not in names:
+            raise InputError(f"{probe.host.vault.reveal(where)}: {unknown('output', name, names)}")
+    return Result(value=(probe.params["output"] or names[0]) if probe.params["classifies"] else None)
+
+
+def check_accuracy(probe: Probe) -> Result:
+    """The value says why the variant stays unchecked, if it does."""
+    gates, values = probe.params["gates"], probe.values
+    outputs = {name: Likeness(**found) for name, found in values["likeness"].items()}
+    judged = {name: each for name, each in outputs.items() if not gates["outputs"].get(name, {}).get("ignore")}
+    failures = []
+    for name, likeness in judged.items():
+        stated = {key: value for key, value in (gates | gates["outputs"].get(name, {})).items() if _is_threshold(key)}
+        # The largest element of a box or an embedding is no answer, so agreement on it counts only on request.
+        ranks = name == values["classifier"] or "min_agreement" in stated
+        limits = thresholds(probe.params["precision"], stated)
+        failures += [f"{name}: {failure}" for failure in output_failures(likeness, limits, ranks)]
+    failures += _metric_failures(gates["metrics"], values.get("metrics", {}), values.get("reference_metrics", {}))
+    if failures:
+        raise GateError("\n".join(failures))
+    return Result(value={"unchecked": why_unchecked(judged, has_metric_gates=bool(gates["metrics"]))})
+
+
+def _is_threshold(key: str) -> bool:
+    return key.startswith("min_") or key == "max_error"
+
+
+def output_failures(likeness: Likeness, limits: dict[str, float], ranks: bool) -> Iterator[str]:
+    if likeness.fault:
+        yield likeness.fault
+        return
+
+    def below(what: str, value: float | None, gate: str, meaning: str = "") -> Iterator[str]:
+        if value is not None and value < limits[gate]:
+            yield f"{what} {apart(value, limits[gate])} is below {limits[gate]:g} ({gate}){meaning}"
+
+    if likeness.discrete:
+        yield from below("the share of equal values", likeness.agreement, "min_agreement")
+    else:
+        yield from below("cosine", likeness.cosine, "min_cosine")
+        if likeness.cosine >= limits["min_cosine"] and likeness.error > limits["max_error"]:
+            error = apart(likeness.error, limits["max_error"])
+            yield f"relative error {error} is above {limits['max_error']:.3g} (max_error)"
+        if ranks and likeness.confident >= MIN_CONFIDENT_SAMPLES:
+            what = f"on {likeness.confident} confident samples, agreement"
+            yield from below(what, likeness.confident_agreement, "min_agreement")
+    dead = "; it does not follow its input" * ((likeness.centered_cosine or 0) < _ALIVE)
+    yield from below("centered cosine", likeness.centered_cosine, "min_centered_cosine", dead)
+    lost = "; they are lost beside the larger values"
+    yield from below(f"in {likeness.channels}, cosine", likeness.channel_cosine, "min_channel_cosine", lost)
+
+
+def why_unchecked(judged: dict[str, Likeness], has_metric_gates: bool) -> str | None:
+    if not judged:
+        return None if has_metric_gates else "every output is ignored, and no metric has a gate"
+    still = [name for name, each in judged.items() if each.centered_cosine is None]
+    if len(still) < len(judged):
+        # Beside outputs that move, one that never does is a table, such as a detector's anchors.
+        still = [name for name in still if judged[name].variation > _EXACTLY_CONSTANT]
+    if not still:
+        return None
+    return (
+        f"the reference's {', '.join(still)} barely varies over these samples, so a dead model would pass too; "
+        "evaluate on more varied inputs"
+    )
+
+
+def _metric_failures(gates: dict[str, Json], scores: dict[str, float], reference: dict[str, float]) -> Iterator[str]:
+    for name, gate in gates.items():
+        if name not in scores:
+            raise InputError(f"gates.metrics.{name}: there are no labels to score it with; add `evaluation.labels`")
+        score, base = scores[name], reference[name]
+        bounds = {"min": gate.get("min"), "max": gate.get("max")}
+        bounds["max_drop"] = base - gate["max_drop"] if "max_drop" in gate else None
+        bounds["max_rise"] = base + gate["max_rise"] if "max_rise" in gate else None
+        for key, bound in bounds.items():
+            side = "below" if key in ("min", "max_drop") else "above"
+            if bound is not None and (score < bound) == (side == "below") and not math.isclose(score, bound):
+                yield f"{name} {apart(score, bound)} is {side} {bound:g} ({key}); the float model scores {base:.4g}"
+
+
+def apart(value: float, limit: float) -> str:
+    """With enough digits to differ from the limit."""
+    return next(
+        (
+            f"{value:.{digits}g}"
+            for digits in range(3, 17)
+            if (float(f"{value:.{digits}g}") - limit) * (value - limit) > 0
+        ),
+        repr(value),
+    )

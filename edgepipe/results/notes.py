@@ -1,0 +1,37 @@
+"""What a reader must know to trust the table."""
+
+from collections.abc import Iterator
+
+from edgepipe.engine.result import Outcome
+from edgepipe.engine.task import OUT
+from edgepipe.errors import some_of
+from edgepipe.planning.data import CALIBRATION_FILES, EVALUATION_FILES
+from edgepipe.results.document import VariantResult
+
+_CROWDED = 0.1
+_WIDE_SPREAD = 1.25
+
+
+def collect_notes(noting: list[str], outcomes: dict[str, Outcome], variants: list[VariantResult]) -> list[str]:
+    from_tasks = [note for task in noting if outcomes[task].succeeded for note in outcomes[task].result.value["notes"]]
+    return list(dict.fromkeys([*from_tasks, *_overlap(outcomes), *_timing(variants)]))
+
+
+def _overlap(outcomes: dict[str, Outcome]) -> Iterator[str]:
+    sets = [outcomes[task] for task in (CALIBRATION_FILES, EVALUATION_FILES) if task in outcomes]
+    digests = [{blob.digest for blob in each.result.outputs[OUT].files.values()} for each in sets if each.succeeded]
+    if len(digests) == 2 and (shared := digests[0] & digests[1]):
+        yield f"{len(shared)} of {len(digests[1])} evaluation files also calibrate, which flatters int8"
+
+
+def _timing(variants: list[VariantResult]) -> Iterator[str]:
+    if crowded := [each.id for each in variants if (each.waiting_share or 0) > _CROWDED]:
+        yield (
+            f"too slow by an unknown amount: {some_of(crowded, 4)}. Threads waited for a core, "
+            "behind other programs or each other"
+        )
+    spread = [
+        each.id for each in variants if each.latency_ms and each.latency_ms.high > _WIDE_SPREAD * each.latency_ms.low
+    ]
+    if spread:
+        yield f"processes disagree by over 25% on {some_of(spread, 4)}; quiet the device, or raise benchmark.processes"

@@ -1,0 +1,109 @@
+"""What became of a variant, from the outcomes of its tasks."""
+
+import statistics
+
+from edgepipe.engine.result import Outcome
+from edgepipe.engine.task import Json
+from edgepipe.engine.tree import Tree
+from edgepipe.errors import EdgepipeError, GateError, UnavailableError
+from edgepipe.planning.plan import Plan
+from edgepipe.planning.variants import VariantTasks
+from edgepipe.results.document import Accuracy, ModelFile, Status, VariantResult
+from edgepipe.results.gates import apart
+from edgepipe.results.latency import summarize
+from edgepipe.runtimes.registry import runtime_named
+
+
+class VariantReader:
+    def __init__(self, plan: Plan, outcomes: dict[str, Outcome]) -> None:
+        self._plan, self._outcomes = plan, outcomes
+
+    def read(self, tasks: VariantTasks) -> VariantResult:
+        variant = tasks.variant
+        facts = self._value(self._plan.devices.get(variant.device)) or {}
+        configured, trial = self._value(tasks.configure), self._value(tasks.trial) or {}
+        status, error = self._verdict(tasks)
+        result = VariantResult(
+            id=variant.id,
+            device=variant.device,
+            device_id=facts.get("id"),
+            runtime=variant.runtime,
+            backend=variant.backend,
+            precision=variant.precision,
+            threads=configured["setup"]["threads"]
+            if configured and configured["setup"]["backend"] == "cpu"
+            else variant.threads,
+            status=status,
+            error=error,
+            backend_used=trial.get("backend_used"),
+            emulated=facts.get("emulated", False),
+            accuracy=self._accuracy(tasks),
+        )
+        if status is not Status.SKIPPED and (tree := self.model_tree(tasks)):
+            digest = tree.files[runtime_named(variant.runtime).model_file].digest
+            result.model = ModelFile(None, tree.size, digest, trial.get("int8_share"))
+        if tasks.timings and all(reports := [self._value(task) for task in tasks.timings]):
+            _add_timings(result, reports, variant.gates.max_latency_ms)
+        return result
+
+    def model_tree(self, tasks: VariantTasks) -> Tree | None:
+        return self._outcomes[tasks.model.task].result.outputs.get(tasks.model.name) if tasks.model else None
+
+    def excused(self, tasks: VariantTasks) -> bool:
+        """Whether it cannot run here, and the manifest allows for that."""
+        if tasks.configure is None:
+            return True
+        device = self._outcomes[self._plan.devices[tasks.variant.device]]
+        if device.error:
+            return tasks.optional and isinstance(device.error, UnavailableError)
+        return tasks.variant.from_lists and isinstance(self._outcomes[tasks.configure].error, UnavailableError)
+
+    def _value(self, task: str | None) -> Json:
+        return self._outcomes[task].result.value if task else None
+
+    def _error(self, tasks: VariantTasks) -> EdgepipeError | None:
+        chain = [tasks.configure, tasks.trial, tasks.gate, *tasks.timings]
+        return next(filter(None, (self._outcomes[task].error for task in chain if task)), None)
+
+    def _verdict(self, tasks: VariantTasks) -> tuple[Status, str | None]:
+        error = self._error(tasks)
+        if self.excused(tasks):
+            return Status.SKIPPED, tasks.variant.impossible or str(error)
+        if error:
+            return Status.GATE_FAILED if isinstance(error, GateError) else Status.FAILED, str(error)
+        if tasks.gate is None:
+            return Status.UNCHECKED, None
+        doubt = self._value(tasks.gate)["unchecked"]
+        return Status.UNCHECKED if doubt else Status.OK, doubt
+
+    def _accuracy(self, tasks: VariantTasks) -> Accuracy | None:
+        outputs, evaluation = self._value(tasks.compare), self._plan.evaluation
+        if not (outputs and evaluation):
+            return None
+        gates = tasks.variant.gates.outputs
+        judged = [each for name, each in outputs.items() if not (name in gates and gates[name].ignore)]
+        classifier = self._value(evaluation.classifier)
+        ranked = [outputs[classifier]] if classifier else judged
+        return Accuracy(
+            data="real" if evaluation.real else "random",
+            samples=self._value(evaluation.samples)["count"],
+            cosine=min(each["cosine"] for each in judged or outputs.values()),
+            agreement=min((each["agreement"] for each in ranked if each["agreement"] is not None), default=None),
+            metrics=self._value(tasks.score) or {},
+            reference=self._value(evaluation.reference_score) or {},
+            outputs=outputs,
+        )
+
+
+def _add_timings(result: VariantResult, reports: list[Json], limit_ms: float | None) -> None:
+    def each(key: str) -> list[Json]:
+        return [report[key] for report in reports if report[key] is not None]
+
+    latency = result.latency_ms = summarize(each("samples_ms"))
+    result.load_ms, result.first_run_ms = statistics.median(each("load_ms")), statistics.median(each("first_run_ms"))
+    result.peak_memory_mb, result.idle_memory_mb = max(each("peak_memory_mb")), max(each("idle_memory_mb"))
+    result.waiting_share = statistics.median(each("waiting_share")) if each("waiting_share") else None
+    result.uploaded_bytes, result.cpus = sum(each("uploaded_bytes")), reports[0]["cpus"]
+    if limit_ms is not None and latency.median > limit_ms:
+        result.status = Status.GATE_FAILED
+        result.error = f"median latency {apart(latency.median, limit_ms)} ms is above {limit_ms:g} (max_latency_ms)"

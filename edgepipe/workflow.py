@@ -1,0 +1,71 @@
+"""What the commands do: load a manifest, plan it, run the graph, and record the results."""
+
+import tempfile
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from edgepipe.engine.cache import Cache
+from edgepipe.engine.capacity import Capacity
+from edgepipe.engine.observer import Observer
+from edgepipe.engine.session import open_session
+from edgepipe.engine.vault import Vault
+from edgepipe.errors import DamagedCacheError, InputError
+from edgepipe.manifest.load import load_manifest
+from edgepipe.planning.plan import make_plan
+from edgepipe.results.document import Document
+from edgepipe.results.record import Recorder
+
+if TYPE_CHECKING:
+    from edgepipe.planning.forecast import Forecast
+
+
+def run_manifest(
+    path: Path,
+    measures: bool,
+    out: Path = Path("results"),
+    settings: Sequence[str] = (),
+    only: Sequence[str] = (),
+    jobs: int | None = None,
+    observer: Observer | None = None,
+) -> Document:
+    started, vault = datetime.now(UTC), Vault()
+    loaded = load_manifest(path, settings)
+    plan = make_plan(loaded, vault, measures, only)
+    folder = _results_folder(out / loaded.name)
+    cache = Cache()
+
+    def attempt() -> Document:
+        with open_session(cache, vault, str(path.resolve())) as session:
+            outcomes = session.run(plan.tasks, observer or Observer(), Capacity(jobs)).outcomes
+            return Recorder(loaded, plan, outcomes, folder).record(session.host.store, started)
+
+    try:
+        return attempt()
+    except DamagedCacheError:
+        from edgepipe.engine.upkeep import verify
+
+        verify(cache)  # where one file is damaged, there may be more
+        return attempt()
+
+
+def plan_manifest(path: Path, measures: bool, settings: Sequence[str] = (), only: Sequence[str] = ()) -> "Forecast":
+    from edgepipe.planning.forecast import forecast
+
+    loaded, vault = load_manifest(path, settings), Vault()
+    plan = make_plan(loaded, vault, measures, only)
+    with open_session(Cache(), vault, str(path.resolve())) as session:
+        return forecast(loaded.name, [each.variant.id for each in plan.variants], session.plan(plan.tasks))
+
+
+def _results_folder(folder: Path) -> Path:
+    """Made first, so that no work is done for results that cannot be kept."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(
+            f"cannot write results to {folder}: {error.strerror}. Choose another folder with --out."
+        ) from None
+    return folder
