@@ -62,9 +62,8 @@ def inspect(model: str, layers: bool, stated_format: str | None) -> None:
     if wants_json():
         return
     made_by = f", made by {found['producer']}" if found["producer"] else ""
-    lines = [
-        f"{found['file']}: ONNX opset {found['opset']}{made_by}, {size(found['bytes'])}, {found['parameters']:,} parameters"
-    ]
+    weight = f"{size(found['bytes'])}, {found['parameters']:,} parameters"
+    lines = [f"{found['file']}: ONNX opset {found['opset']}{made_by}, {weight}"]
     lines += [f"weights in {file}" for file in found["external_files"]]
     tensors = [
         [

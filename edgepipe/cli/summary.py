@@ -35,16 +35,17 @@ def _cells(variant: VariantResult, metrics: list[str]) -> dict[str, str | None]:
     share = model.int8_share if model and variant.precision == "int8" else None
     agreement, scores = (accuracy.agreement, accuracy.metrics) if accuracy else (None, {})
     several = latency and len(latency.samples) > 1
+    no_speedup = "?" if latency and latency.disturbed else None
     return {
         "variant": variant.id,
-        "size": model and size(model.bytes),
+        "size": size(model.bytes) if model else None,
         "in int8": None if share is None else f"{_floored(100 * share, 0)}%",
-        "cosine": accuracy and _floored(accuracy.cosine, 4),
+        "cosine": _floored(accuracy.cosine, 4) if accuracy else None,
         "agreement": None if agreement is None else f"{_floored(100 * agreement, 1)}%",
         **{f"{name} ": f"{scores[name]:.4g}" if name in scores else None for name in metrics},
-        "median ms": latency and _milliseconds(latency.median),
+        "median ms": "<" * latency.disturbed + _milliseconds(latency.median) if latency else None,
         "interval": f"{_milliseconds(latency.low)}-{_milliseconds(latency.high)}" if latency and several else None,
-        "speed-up": None if variant.speedup is None else f"{variant.speedup:.2f}x",
+        "speed-up": no_speedup if variant.speedup is None else f"{variant.speedup:.2f}x",
         "status": click.style(variant.status.value, fg=_COLOURS.get(variant.status)),
     }
 
@@ -64,9 +65,8 @@ def _notes(document: Document) -> Iterator[str]:
     if accuracy := next((each.accuracy for each in document.variants if each.accuracy), None):
         data = "real samples" if accuracy.data == "real" else "seeded random inputs (name real ones as `evaluation`)"
         scores = ", ".join(f"{name} {value:.4g}" for name, value in accuracy.reference.items())
-        yield f"Accuracy is against the float model, on {accuracy.samples} {data}." + f" It scores {scores}." * bool(
-            scores
-        )
+        own_scores = f" It scores {scores}." if scores else ""
+        yield f"Accuracy is against the float model, on {accuracy.samples} {data}.{own_scores}"
     if baselines := list(document.speedup_baselines.values()):
         yield f"Speed-up is against {', '.join(baselines)}."
     if document.run_dir is None and any(each.status is Status.UNCHECKED for each in document.variants):

@@ -72,13 +72,10 @@ def follow(root: Node, keys: Keys) -> list[tuple[Table | Items, str | int, Node]
     trail: list[tuple[Table | Items, str | int, Node]] = []
     node = root
     for key in keys:
-        if (isinstance(node, Items) and isinstance(key, int)) or (
-            isinstance(node, Table) and isinstance(key, str) and key in node
-        ):
-            trail.append((node, key, node[key]))
-        else:
-            continue
-        node = trail[-1][2]
+        if isinstance(node, Items) and isinstance(key, int):
+            trail.append((node, key, node := node[key]))
+        elif isinstance(node, Table) and key in node:
+            trail.append((node, key, node := node[str(key)]))
     return trail
 
 

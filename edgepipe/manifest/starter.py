@@ -67,7 +67,7 @@ def _is_image(shape: list[int | str] | None) -> bool:
 def _fill_in(shape: list[int | str] | None) -> Json:
     """An open first axis is the batch. Any other takes a guess, which the manifest marks."""
     guess = _GUESSED_SIDE if shape is None or len(shape) == 4 else _GUESSED_LENGTH
-    dims = [1, 3, "?", "?"] if shape is None else shape
+    dims: list[int | str] = [1, 3, "?", "?"] if shape is None else shape
     if len(dims) == 4 and not _is_image(dims) and isinstance(dims[1], str) and isinstance(dims[3], str):
         dims = [dims[0], 3, *dims[2:]]
     fixed = [dim if isinstance(dim, int) else guess if axis else 1 for axis, dim in enumerate(dims)]

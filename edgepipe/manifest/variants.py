@@ -98,10 +98,11 @@ def _variants_of(
         own_name = runtime.backend_named(backend)
         possible = runtime.precisions[own_name] if own_name else ()
         on_cpu = own_name == "cpu"
+        clusters: Sequence[str | None] = entry.cores or [None]
         for precision, threads, cores in itertools.product(
             entry.precision or possible[:1] or ["fp32"],
             entry.threads if on_cpu and entry.threads else [None],
-            [*(entry.cores or [])] or [None],
+            clusters,
         ):
             stated = [f"t{threads}"] * (threads is not None) + [cores] * (cores is not None)
             reason = f"{runtime.name} runs {' and '.join(possible)} on {backend}, not {precision}"

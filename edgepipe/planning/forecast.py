@@ -41,7 +41,8 @@ def forecast(name: str, variants: list[str], scheduler: Scheduler) -> Forecast:
             continue
         shown_id = task.title if task.kind is Kind.TIMING else task_id  # one line for all of a variant's processes
         stands_for[task_id] = [shown_id]
-        causes = [title_of(cause) for cause in outcome.causes]
+        implied = {other for cause in outcome.causes if cause in tasks for other in tasks[cause].needs}
+        causes = [title_of(cause) for cause in outcome.causes if cause not in implied]
         reasons = {
             State.FAILED: [str(outcome.error)],
             State.SKIPPED: [f"it needs {cause}" for cause in causes],

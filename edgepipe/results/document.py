@@ -42,6 +42,7 @@ class Latency:
     low: float
     high: float
     samples: list[list[float]]
+    disturbed: bool  # other programs held up its threads, so these are only upper bounds
 
 
 @dataclass

@@ -5,23 +5,30 @@ import statistics
 from edgepipe.results.document import Latency, Status, VariantResult
 
 P90_SAMPLES = 64
+_CROWDED = 0.1  # of the time that its threads wanted a core
 
 
-def summarize(samples: list[list[float]]) -> Latency:
+def is_disturbed(waiting_share: float | None, threads: int, cores: int) -> bool:
+    """With more threads than cores they wait for each other, and that is what was asked for."""
+    return threads <= cores and (waiting_share or 0) > _CROWDED
+
+
+def summarize(samples: list[list[float]], disturbed: bool) -> Latency:
     medians = [statistics.median(process) for process in samples]
     pooled = [sample for process in samples for sample in process]
     p90 = statistics.quantiles(pooled, n=10, method="inclusive")[-1] if len(pooled) >= P90_SAMPLES else None
-    return Latency(statistics.median(medians), p90, min(medians), max(medians), samples)
+    return Latency(statistics.median(medians), p90, min(medians), max(medians), samples, disturbed)
 
 
 def add_speedups(variants: list[VariantResult]) -> dict[str, str]:
     """Against the first fp32 variant that passed on the same device. Returns that one's id for each device."""
-    baselines: dict[str, tuple[str, float]] = {}
+    baselines: dict[str, tuple[str, Latency]] = {}
     ranked = [(each, each.latency_ms) for each in variants if each.status is Status.OK and not each.emulated]
     for variant, latency in ranked:
         if latency and variant.precision == "fp32":
-            baselines.setdefault(variant.device, (variant.id, latency.median))
+            baselines.setdefault(variant.device, (variant.id, latency))
     for variant, latency in ranked:
-        if latency and variant.device in baselines:
-            variant.speedup = baselines[variant.device][1] / latency.median
+        _, baseline = baselines.get(variant.device, (None, None))
+        if latency and baseline and not (latency.disturbed or baseline.disturbed):
+            variant.speedup = baseline.median / latency.median
     return {device: baseline for device, (baseline, _) in baselines.items()}

@@ -61,7 +61,7 @@ def _class_scores(name: str, output: Array) -> Array:
     scores = output.squeeze()
     if scores.ndim not in (1, 2) or (scores.ndim == 2 and output.shape[0] == 1):
         raise InputError(f"{name} has shape {list(output.shape)}, not one score per class; set `model.task.output`")
-    return scores.reshape(-1, scores.shape[-1])[0]  # a fixed batch holds one sample several times
+    return np.asarray(np.atleast_2d(scores)[0])  # a fixed batch holds one sample several times
 
 
 def score(context: Context) -> Made:

@@ -8,7 +8,6 @@ from edgepipe.errors import some_of
 from edgepipe.planning.data import CALIBRATION_FILES, EVALUATION_FILES
 from edgepipe.results.document import VariantResult
 
-_CROWDED = 0.1
 _WIDE_SPREAD = 1.25
 
 
@@ -25,13 +24,8 @@ def _overlap(outcomes: dict[str, Outcome]) -> Iterator[str]:
 
 
 def _timing(variants: list[VariantResult]) -> Iterator[str]:
-    if crowded := [each.id for each in variants if (each.waiting_share or 0) > _CROWDED]:
-        yield (
-            f"too slow by an unknown amount: {some_of(crowded, 4)}. Threads waited for a core, "
-            "behind other programs or each other"
-        )
-    spread = [
-        each.id for each in variants if each.latency_ms and each.latency_ms.high > _WIDE_SPREAD * each.latency_ms.low
-    ]
-    if spread:
+    timed = {each.id: each.latency_ms for each in variants if each.latency_ms}
+    if crowded := [name for name, latency in timed.items() if latency.disturbed]:
+        yield f"other programs held up {some_of(crowded, 4)}, so the true latency is lower; run again when it is quiet"
+    if spread := [name for name, each in timed.items() if each.high > _WIDE_SPREAD * each.low and not each.disturbed]:
         yield f"processes disagree by over 25% on {some_of(spread, 4)}; quiet the device, or raise benchmark.processes"

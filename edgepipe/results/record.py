@@ -11,6 +11,7 @@ from edgepipe.engine.files import write_json
 from edgepipe.engine.result import Outcome, State
 from edgepipe.engine.store import Store
 from edgepipe.engine.task import OUT, Kind
+from edgepipe.engine.tree import Blob
 from edgepipe.errors import ExitCode, GateError, UnavailableError
 from edgepipe.manifest.load import Loaded
 from edgepipe.planning.plan import Plan
@@ -92,7 +93,8 @@ class Recorder:
         outcome = self.outcomes[step_id(name)]
         result = StepResult(name, outcome.state.value)
         if outcome.result.outputs:
-            folder, files = self.folder / "steps" / name, {}
+            folder = self.folder / "steps" / name
+            files: dict[str, Blob] = {}
             for output, tree in outcome.result.outputs.items():
                 path = self.loaded.manifest.steps[name].outputs[output].rstrip("/")
                 files |= {path + member[len(tree.root) :]: blob for member, blob in tree.files.items()}

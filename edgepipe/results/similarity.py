@@ -55,7 +55,9 @@ class Comparison:
             self._count_agreement(expected.reshape(-1, expected.shape[-1]), got.reshape(-1, expected.shape[-1]))
         expected, got = (np.where(np.isfinite(each), each, 0) for each in (expected, got))
         self._single_values &= expected.size == 1
-        self._cosines += cosine(float(np.vdot(expected, got)), np.vdot(expected, expected), np.vdot(got, got))
+        self._cosines += cosine(
+            *(float(np.vdot(*pair)) for pair in ((expected, got), (expected, expected), (got, got)))
+        )
         self._moments.add(expected, got)
 
     def likeness(self) -> Likeness:

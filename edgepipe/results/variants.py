@@ -10,7 +10,7 @@ from edgepipe.planning.plan import Plan
 from edgepipe.planning.variants import VariantTasks
 from edgepipe.results.document import Accuracy, ModelFile, Status, VariantResult
 from edgepipe.results.gates import apart
-from edgepipe.results.latency import summarize
+from edgepipe.results.latency import is_disturbed, summarize
 from edgepipe.runtimes.registry import runtime_named
 
 
@@ -43,7 +43,7 @@ class VariantReader:
             digest = tree.files[runtime_named(variant.runtime).model_file].digest
             result.model = ModelFile(None, tree.size, digest, trial.get("int8_share"))
         if tasks.timings and all(reports := [self._value(task) for task in tasks.timings]):
-            _add_timings(result, reports, variant.gates.max_latency_ms)
+            _add_timings(result, reports, facts["cores"], variant.gates.max_latency_ms)
         return result
 
     def model_tree(self, tasks: VariantTasks) -> Tree | None:
@@ -95,15 +95,16 @@ class VariantReader:
         )
 
 
-def _add_timings(result: VariantResult, reports: list[Json], limit_ms: float | None) -> None:
+def _add_timings(result: VariantResult, reports: list[Json], cores: int, limit_ms: float | None) -> None:
     def each(key: str) -> list[Json]:
         return [report[key] for report in reports if report[key] is not None]
 
-    latency = result.latency_ms = summarize(each("samples_ms"))
     result.load_ms, result.first_run_ms = statistics.median(each("load_ms")), statistics.median(each("first_run_ms"))
     result.peak_memory_mb, result.idle_memory_mb = max(each("peak_memory_mb")), max(each("idle_memory_mb"))
     result.waiting_share = statistics.median(each("waiting_share")) if each("waiting_share") else None
     result.uploaded_bytes, result.cpus = sum(each("uploaded_bytes")), reports[0]["cpus"]
+    disturbed = is_disturbed(result.waiting_share, result.threads or 1, len(result.cpus or range(cores)))
+    latency = result.latency_ms = summarize(each("samples_ms"), disturbed)
     if limit_ms is not None and latency.median > limit_ms:
         result.status = Status.GATE_FAILED
         result.error = f"median latency {apart(latency.median, limit_ms)} ms is above {limit_ms:g} (max_latency_ms)"

@@ -1,0 +1,1 @@
+"""edgepipe beside its peers."""
