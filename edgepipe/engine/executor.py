@@ -116,7 +116,7 @@ class LocalExecutor:
         def waiting() -> None:
             holder = ""
             with contextlib.suppress(FileNotFoundError):
-                holder = path.read_text()
+                holder = path.read_text().strip()
             self._progress(job, f"waiting for {holder or 'another run'}, which is doing the same work")
 
         with hold(path, waiting=waiting) as descriptor:

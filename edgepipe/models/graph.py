@@ -57,7 +57,7 @@ def prune(graph: onnx.GraphProto) -> None:
             needed.add(name)
             pending += reads(producers[name]) if name in producers else []
     keep_only(graph.node, (not needed.isdisjoint(node.output) for node in graph.node))
-    for field in (graph.input, graph.initializer):
+    for field in (graph.input, graph.initializer, graph.value_info):
         keep_only(field, (each.name in needed for each in field))
 
 
@@ -71,6 +71,14 @@ def name_every_node(graph: onnx.GraphProto) -> None:
                 name += "_"
             node.name = name
             taken.add(name)
+
+
+def state_pool_strides(graph: onnx.GraphProto) -> None:
+    """They default to 1, but MNN's converter divides by zero where they are left out."""
+    for node in (node for each in all_graphs(graph) for node in each.node if node.op_type.endswith("Pool")):
+        attributes = {attribute.name: attribute for attribute in node.attribute}
+        if "kernel_shape" in attributes and "strides" not in attributes:
+            node.attribute.append(onnx.helper.make_attribute("strides", [1] * len(attributes["kernel_shape"].ints)))
 
 
 def opset_of(model: onnx.ModelProto) -> int:

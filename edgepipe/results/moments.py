@@ -20,7 +20,7 @@ _FROZEN_MIN_VALUES = 32
 def cosine(product: float, first_square: float, second_square: float) -> float:
     if first_square <= 0 or second_square <= 0:
         return float(first_square <= 0 and second_square <= 0)
-    return max(-1.0, min(1.0, product / math.sqrt(first_square) / math.sqrt(second_square)))
+    return max(-1.0, min(1.0, float(product) / math.sqrt(first_square) / math.sqrt(second_square)))
 
 
 @dataclass(frozen=True)

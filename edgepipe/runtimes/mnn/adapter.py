@@ -47,8 +47,9 @@ class MnnAdapter:
             )
         self._runtime = MNN.nn.create_runtime_manager((self._config,))
         try:
+            # With fixed shapes MNN is no faster, and gives stale answers from a branch.
             self._module = MNN.nn.load_module_from_file(
-                setup.model, setup.inputs, setup.outputs, runtime_manager=self._runtime, shape_mutable=False
+                setup.model, setup.inputs, setup.outputs, runtime_manager=self._runtime, shape_mutable=True
             )
         except Exception:
             raise RunnerError("MNN cannot load the model that its converter wrote") from None

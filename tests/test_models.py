@@ -1,0 +1,149 @@
+"""ONNX files as exporters write them. Each must pass the gates on both runtimes."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import zoo
+from zoo import model, normal
+
+
+def renamed(graph_model, names):
+    graph = graph_model.graph
+    for value in (*graph.input, *graph.output):
+        value.name = names.get(value.name, value.name)
+    for field in (side for node in graph.node for side in (node.input, node.output)):
+        field[:] = [names.get(name, name) for name in field]
+    return graph_model
+
+
+def weights_as_inputs():
+    old = model("g (float[1,16] x, float[16,8] w) => (float[1,8] y) { y = MatMul(x, w) }", opset=9, w=normal(16, 8))
+    old.ir_version = 3
+    return old
+
+
+def newest():
+    dense = zoo.dense()
+    return onnx.helper.make_model(dense.graph)
+
+
+def odd_names():
+    three = model("""g (float[1,5] z, float[1,7] a) => (float[1,5] p, float[1,5] q, float[1,7] r) {
+        p = Sigmoid(z)  q = Neg(z)  r = Tanh(a) }""")
+    return renamed(three, {"z": "in:0", "a": "../输入 1", "p": "/head/out:0", "q": "a/b", "r": "a,b"})
+
+
+MODELS = {
+    "open batch": zoo.cnn("batch,3,24,32"),
+    "fixed batch": zoo.cnn("4,3,24,32"),
+    "weights as inputs": weights_as_inputs(),
+    "newest opset": newest(),
+    "odd names": odd_names(),
+    "old softmax": model("g (float[1,3,4] x) => (float[1,3,4] y) { y = Softmax(x) }", opset=9),
+    "integer input": model("g (int64[1,6] ids) => (float[1,6,4] y) { y = Gather(table, ids) }", table=normal(50, 4)),
+    "integer output": model("g (float[6,9] x) => (int64[6] y) { y = ArgMax<axis=1, keepdims=0>(x) }"),
+    "uint8 input": model("g (uint8[1,5,7,3] x) => (float[1,5,7,3] y) { y = Cast<to=1>(x) }"),
+    "channels last": model(
+        """g (float[1,5,7,3] x) => (float[1,5,7,5] y) {
+            a = Transpose<perm=[0,3,1,2]>(x)  b = Conv(a, w)  y = Transpose<perm=[0,2,3,1]>(b) }""",
+        w=normal(5, 3, 1, 1),
+    ),
+    "packed output": model("g (float[1,3,5,7] x) => (float[1,5,5,7] y) { y = Conv(x, w) }", w=normal(5, 3, 1, 1)),
+    "branch": model(
+        """g (float[1,6] x) => (float[1,6] y) {
+            s = ReduceSum<keepdims=0>(x)  c = Greater(s, zero)
+            y = If(c) <then_branch = t () => (float[1,6] a) { a = Tanh(x) },
+                       else_branch = e () => (float[1,6] b) { b = Neg(x) }> }""",
+        zero=0.0,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_smallest_manifest_runs_it(project, name):
+    project.write("net.onnx", MODELS[name])
+    project.manifest(model={"source": "net.onnx"}, runtimes=zoo.BOTH)
+    answer = project.run()
+    assert answer.statuses == ["ok", "ok"]
+    assert {each["accuracy"]["data"] for each in answer["variants"]} == {"random"}
+
+
+def outputs_of(path, **inputs):
+    return onnxruntime.InferenceSession(path).run(None, inputs)
+
+
+@pytest.mark.parametrize("name", ["old softmax", "weights as inputs"])
+def test_an_upgraded_model_computes_what_the_original_did(project, name):
+    project.write("net.onnx", MODELS[name])
+    project.manifest(model="net.onnx", runtimes=["onnxruntime"])
+    path = project.build()["variants"][0]["model"]["path"]
+    x = normal(*(dim.dim_value for dim in MODELS[name].graph.input[0].type.tensor_type.shape.dim))
+    np.testing.assert_allclose(outputs_of(project / path, x=x), outputs_of(project / "net.onnx", x=x), rtol=1e-5)
+
+
+def test_open_sizes_are_asked_for_and_then_fixed(project):
+    project.write("net.onnx", zoo.cnn("n,3,height,width"))
+    project.manifest(model="net.onnx", runtimes=zoo.BOTH)
+    assert "shape: [1, 3, HEIGHT, WIDTH]" in project.run(status=2).stderr
+    assert "the model fixes it as" in project.run("--set", "model.inputs.image.shape=[1,8,8,3]", status=2).stderr
+    assert project.run("--set", "model.inputs.image.shape=[1,3,8,12]").statuses == ["ok", "ok"]
+
+
+def test_a_size_frozen_inside_the_graph_fails_instead_of_giving_numbers(project):
+    frozen = model("g (float[1,3,h,w] x) => (float[1,48] y) { y = Reshape(x, size) }", size=[1, 48])
+    project.write("net.onnx", frozen)
+    project.manifest(model={"source": "net.onnx", "inputs": {"x": {"shape": [1, 3, 5, 5]}}}, runtimes=zoo.BOTH)
+    answer = project.run(status=1)
+    assert [(each["status"], each["latency_ms"]) for each in answer["variants"]] == [("failed", None)] * 2
+
+
+def test_external_weights_are_part_of_the_model(project):
+    def save(seed):
+        (project / "any name.bin").unlink(missing_ok=True)
+        onnx.save(
+            zoo.dense(seed), project / "net.onnx", save_as_external_data=True, location="any name.bin", size_threshold=0
+        )
+        return (project / "net.onnx").read_bytes()
+
+    project.manifest(model="net.onnx", runtimes=zoo.BOTH)
+    first = save(1)
+    assert project.run().statuses == ["ok", "ok"]
+    assert save(2) == first
+    x, path = normal(1, 16), project.run()["variants"][0]["model"]["path"]
+    np.testing.assert_allclose(outputs_of(project / path, x=x)[0], x @ normal(16, 8, seed=2), atol=1e-5)
+    (project / "any name.bin").unlink()
+    assert "any name.bin" in project.run(status=2).stderr
+
+
+def test_naming_an_inner_tensor_cuts_the_graph(project):
+    project.write("net.onnx", zoo.cnn())
+    project.manifest(model={"source": "net.onnx", "outputs": ["d"]}, runtimes=zoo.BOTH)
+    assert [list(each["accuracy"]["outputs"]) for each in project.run()["variants"]] == [["d"], ["d"]]
+    assert 'did you mean "logits"' in project.run("--set", "model.outputs=logit", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"<!DOCTYPE html>", "web page"),
+        (zoo.cnn().SerializeToString()[:3000], "cut short"),
+        (model("g (float[4] x) => (uint8[4] y) { y = QuantizeLinear(x, s) }", s=0.1), "already quantized"),
+        (model("g (float[4] x) => (float[4] y) { y = Nonsense(x) }"), "Nonsense"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_unusable_file_gets_its_cause(project, content, message):
+    project.write("net.onnx", content)
+    project.manifest(model="net.onnx", runtimes=zoo.BOTH)
+    assert message in project.run(status=2).stderr
+
+
+def test_a_converter_that_fails_stops_only_its_own_variant(project):
+    project.write("net.onnx", model("g (float[1,4,4] x) => (float[1,4,4] y) { y = Hardmax(x) }"))
+    project.manifest(model="net.onnx", runtimes=zoo.BOTH)
+    answer = project.run(status=1)
+    assert answer.statuses == ["ok", "failed"]
+    assert "Hardmax" in answer["variants"][1]["error"]
