@@ -51,7 +51,7 @@ def test_int8_share_follows_the_layers_kept_in_float(project):
 BLOCKS = {
     "residual": "b = Conv(a, w)  c = Add(a, b)  d = Relu(c)",
     "residual, pooled": "b = Conv(a, w)  c = Add(a, b)  r = Relu(c)  d = MaxPool<kernel_shape=[2,2]>(r)",
-    "averaged": "b = Conv(a, w)  c = Mul(a, b)  d = GlobalAveragePool(c)",
+    "averaged": "b = Conv(a, w)  c = Mul(a, b)  e = GlobalAveragePool(c)  d = Transpose<perm=[0,1,3,2]>(e)",
     "split": """b = Conv(a, w)  c = Mul(b, uneven)  small, large = Split<axis=1>(c)  e = Conv(small, half)
                 f = Mul(e, five)  d = Concat<axis=1>(f, large)""",
     "relu6": "b = Conv(a, w)  d = Clip(b, zero, six)",

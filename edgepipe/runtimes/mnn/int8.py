@@ -21,7 +21,8 @@ _MOVES_VALUES = {
     *(OpType.PERMUTE, OpType.TRANSPOSE, OpType.SLICE, OpType.CONCAT),
 }
 # While it loads, MNN hands a scale backwards through all of these. Through the first set, that would clip the input.
-_NARROWS = {OpType.POOLING, OpType.POOLING_3D, OpType.SLICE, OpType.SLICE_TF, OpType.STRIDED_SLICE, OpType.GATHER}
+_POOLS = {OpType.POOLING, OpType.POOLING_3D}
+_NARROWS = {*_POOLS, OpType.SLICE, OpType.SLICE_TF, OpType.STRIDED_SLICE, OpType.GATHER}
 _HANDS_BACK = {*_NARROWS, *_MOVES_VALUES, OpType.RELU, OpType.RELU6, OpType.INTERP, OpType.PADDING}
 
 
@@ -61,6 +62,9 @@ def _choose_scales(ops: list[Op], recipe: Recipe) -> tuple[list[Op], dict[str, S
     reached = set(ranges)
     for op in reversed(ops):
         if op.type in _HANDS_BACK and not reached.isdisjoint(op.outputs):
+            if op.type in _POOLS and (result := known(op.outputs[0], after.get)):
+                # With two scales it runs in float. In int8 an average is rounded down, which biases what follows.
+                ranges.setdefault(op.outputs[0], recipe.ranges[result])
             for name in op.inputs if op.type == OpType.CONCAT else op.inputs[:1]:
                 reached.add(name)
                 needs_own = op.type in _NARROWS or op.type == OpType.INTERP or name in rectified
