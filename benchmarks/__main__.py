@@ -1,0 +1,22 @@
+"""python -m benchmarks [NAME…]. Run it on a quiet Linux machine."""
+
+import importlib
+import tempfile
+from pathlib import Path
+
+import click
+
+_NAMES = ("quantize", "steps", "latency", "headline")
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(_NAMES))
+@click.option("--rounds", default=3, show_default=True, help="Runs of each side; the median counts.")
+def main(names: tuple[str, ...], rounds: int) -> None:
+    print("| Work (peer) | edgepipe | Peer | Ratio | Target |\n|---|---|---|---|---|")
+    for name in names or _NAMES:
+        with tempfile.TemporaryDirectory() as folder:
+            importlib.import_module(f"benchmarks.{name}").run(Path(folder), rounds)
+
+
+main()

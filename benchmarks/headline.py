@@ -1,0 +1,20 @@
+"""The whole time of the Inception v3 example, with default settings. It has no peer."""
+
+import statistics
+import subprocess
+from pathlib import Path
+
+from benchmarks.harness import EDGEPIPE, Contender, report
+
+
+def run(folder: Path, rounds: int) -> None:
+    subprocess.run([EDGEPIPE, "init", "--example", "inception_v3"], cwd=folder, check=True, capture_output=True)
+
+    def made_four_models() -> bool:
+        return len(list(folder.glob("results/*/models/*/*/*/model.*"))) == 4
+
+    for work, command, cold in (("cold", "run", True), ("cached", "run", False), ("cached", "build", False)):
+        argv = (EDGEPIPE, command, "manifests/inception_v3.yaml")
+        ours = Contender(argv, folder, ("cache", "results"), made_four_models)
+        seconds = statistics.median(ours.seconds(cold) for _ in range(rounds))
+        report(f"Inception v3 example, `{command}`, {work}", f"{seconds:.2f} s", "", "", "", met=True)
