@@ -20,6 +20,7 @@ EDGEPIPE = str(Path(sys.executable).with_name("edgepipe"))
 _PEERS = Path(os.environ.get("EDGEPIPE_PEERS") or Path(__file__).with_name(".peers"))
 # Olive queues a heartbeat before it reads its own switch, but looks at CI first.
 _QUIET = NO_TELEMETRY | {"CI": "1", "OLIVE_DISABLE_TELEMETRY": "1"}
+_KEEP_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}  # pip compiles the peers, but not an editable install
 
 
 def peer(name: str, *requirements: str) -> str:
@@ -63,7 +64,8 @@ class Contender:
 
     @contextlib.contextmanager
     def _running(self) -> Iterator[subprocess.Popen[bytes]]:
-        log, env = self.folder / "log.txt", os.environ | _QUIET | {"EDGEPIPE_CACHE": str(self.folder / "cache")}
+        log = self.folder / "log.txt"
+        env = os.environ | _QUIET | _KEEP_BYTECODE | {"EDGEPIPE_CACHE": str(self.folder / "cache")}
         with (
             open(log, "wb") as sink,
             subprocess.Popen(self.argv, cwd=self.folder, env=env, stdout=sink, stderr=sink) as process,

@@ -1,6 +1,8 @@
 """The `edgepipe` command. Each subcommand imports what it needs when it runs, so that all of them start quickly."""
 
+import atexit
 import errno
+import gc
 from typing import Any
 
 import click
@@ -13,6 +15,9 @@ from edgepipe.errors import EdgepipeError, ExitCode
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        # Nearly all that a command makes lives until it ends, so looking for garbage is a fifth of a cached run.
+        gc.set_threshold(1_000_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except EdgepipeError as error:

@@ -29,6 +29,7 @@ class Variables:
     def __init__(self) -> None:
         self.unset: list[Unset] = []
         self._read: dict[str, str] = {}
+        self._home = str(Path.home())
 
     def expand_all(self, node: Node, keys: Keys = ()) -> Node:
         """A copy with variables expanded. An unset one stays as it is written, and is noted."""
@@ -60,8 +61,9 @@ class Variables:
         for name, value in sorted(self._read.items(), key=lambda pair: -len(pair[1])):
             if len(value) >= _SHORTEST_SECRET:
                 message = message.replace(value, f"${{{name}}}")
-        home = str(Path.home())
-        return re.sub(rf"(?<![\w.]){re.escape(home)}(?![\w.-])", "~", message) if home != "/" else message
+        if self._home == "/" or self._home not in message:
+            return message
+        return re.sub(rf"(?<![\w.]){re.escape(self._home)}(?![\w.-])", "~", message)
 
 
 def as_written(node: Node) -> object:
