@@ -1,0 +1,36 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from edgepipe.cli.main import main
+from edgepipe.manifest.load import load_manifest
+from edgepipe.manifest.schema import Manifest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = "\n".join(page.read_text() for page in PAGES)
+
+
+@pytest.mark.parametrize("text", re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL), ids=lambda _: "")
+def test_manifests_in_the_manual_are_valid(project, text):
+    assert load_manifest(project.write("net.yaml", text)).variants
+
+
+@pytest.mark.parametrize("path", sorted([*ROOT.glob("manifests/*.yaml"), *ROOT.glob("pipelines/*.yaml")]), ids=str)
+def test_shipped_manifests_are_valid(path):
+    assert load_manifest(path).variants
+
+
+def test_the_manual_names_every_key_and_command():
+    schema = Manifest.model_json_schema()
+    keys = {key for section in [schema, *schema["$defs"].values()] for key in section["properties"]}
+    code = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", MANUAL, re.DOTALL))))
+    assert not (keys | main.commands.keys()) - code
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text()):
+            headings = re.findall(r"^#+ (.*)", (page.parent / (file or page.name)).read_text(), re.MULTILINE)
+            assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings], (page, anchor)
