@@ -56,6 +56,14 @@ def test_sub_folders_are_labels(project):
     assert accuracy(project.run())["metrics"]["top1"] == 1
 
 
+def test_numbered_folders_may_count_in_text_order(project):
+    project.write("net.onnx", zoo.model("g (float[1,12] x) => (float[1,12] y) { y = Relu(x) }"))
+    for position, name in enumerate(sorted(map(str, range(12)))):
+        project.write(f"val/{name}/a.npy", np.eye(12)[position])
+    project.manifest(model={"source": "net.onnx", "task": "classification"}, evaluation="val", runtimes=["mnn"])
+    assert accuracy(project.run())["metrics"]["top1"] == 1
+
+
 def test_junk_is_counted_a_broken_image_is_named_and_nothing_is_an_error(project):
     colour_project(project)
     for junk in (".DS_Store", "._red0.png", "notes.txt"):

@@ -54,6 +54,7 @@ BLOCKS = {
     "averaged": "b = Conv(a, w)  c = Mul(a, b)  e = GlobalAveragePool(c)  d = Transpose<perm=[0,1,3,2]>(e)",
     "split": """b = Conv(a, w)  c = Mul(b, uneven)  small, large = Split<axis=1>(c)  e = Conv(small, half)
                 f = Mul(e, five)  d = Concat<axis=1>(f, large)""",
+    "pooled": "b = Relu(a)  d = MaxPool<kernel_shape=[2,2], strides=[2,2]>(b)",
     "relu6": "b = Conv(a, w)  d = Clip(b, zero, six)",
     "swish": "b = Conv(a, w)  c = Sigmoid(b)  d = Mul(b, c)",
     "leaky, resized": "b = Conv(a, w)  c = LeakyRelu<alpha=0.1>(b)  d = Resize(c, , twice)",
@@ -72,6 +73,18 @@ def test_common_blocks_keep_their_accuracy(project, block):
         assert variant["accuracy"]["outputs"]["y"]["centered_cosine"] > 0.97
 
 
+def test_a_scaled_gemm_and_an_input_that_is_also_an_output_stay_right(project):
+    text = """g (float[1,8] x) => (float[1,8] y, float[1,8] x) {
+        a = MatMul(x, w)  b = Gemm<alpha=0.5, beta=4.0>(a, w, bias)  y = MatMul(b, w) }"""
+    tensor_project(project, model(text, w=normal(8, 8), bias=normal(8)), (1, 8))
+    assert project.run("--only", "*/onnxruntime/*")["variants"][0]["accuracy"]["cosine"] > 0.999
+
+
+def test_a_model_with_nothing_to_quantize_is_not_shown_as_int8(project):
+    tensor_project(project, model("g (float[1,8] x) => (float[1,8] y) { y = Tanh(x) }"), (1, 8))
+    assert project.run(status=1).statuses == ["failed"] * 2
+
+
 def test_a_collapsed_model_fails_its_gate_and_replaces_no_good_model(project):
     def network(spread):
         scales = np.array([spread] + [1] * 7).reshape(8, 1, 1, 1)
@@ -84,7 +97,10 @@ def test_a_collapsed_model_fails_its_gate_and_replaces_no_good_model(project):
     answer = project.run(status=3)
     assert answer.statuses == ["gate_failed"] * 2
     assert [(each["latency_ms"], each["model"]["path"]) for each in answer["variants"]] == [(None, None)] * 2
-    project.build()
+    unchecked = project / project.build()["variants"][0]["model"]["path"]
+    assert unchecked.exists()
+    project.run(status=3)
+    assert not unchecked.exists()
     assert {path: (project / path).read_bytes() for path in good} == good
 
 

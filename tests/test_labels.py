@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgepipe.data.classes import class_numbers
+from edgepipe.data.classes import class_numbers, read_classes
 from edgepipe.data.labels import labels_from_table
 from edgepipe.data.tables import read_text
 from edgepipe.errors import InputError
@@ -21,6 +21,7 @@ NAMES = ["val/a.jpg", "val/my cat.JPG", "val/猫.png"]
         "a.jpg 1\nmy cat.JPG 2\n猫.png 3\nother.jpg 4\n",
         "Labels of May;\r\n\r\nfile;label\r\n猫.png;3\r\nmy cat.jpg; 2\r\na.jpg;1\r\n;\r\n",
         "label\tfile\n1\tC:\\val\\a.jpg\n2\tC:\\val\\my cat.JPG\n3\tC:\\val\\猫.png",
+        "file,y,category,label\na.jpg,7,8,1\nmy cat.JPG,7,8,2\n猫.png,7,8,3",
         'width,id,class\n9,a,1\n9,"my cat",2\n9,猫,3',
     ],
 )
@@ -62,6 +63,13 @@ def test_labels_are_names_ids_numbers_or_folders():
     assert class_numbers(["dog", "cat"], None, ["cat", "dog"])["numbers"] == [1, 0]
     with pytest.raises(InputError, match="several classes"):
         class_numbers(["crane"], classes, None)
+    with pytest.raises(InputError, match="a number among names"):
+        class_numbers(["tench", "3"], classes, None)
+
+
+def test_numbered_class_lines_count_by_their_numbers(tmp_path):
+    (tmp_path / "c").write_text("\n".join(sorted(f"{number} class{number}" for number in range(12))))
+    assert class_numbers(["10", "class2"], read_classes("c", tmp_path / "c"), None)["numbers"] == [10, 2]
 
 
 @pytest.mark.parametrize(

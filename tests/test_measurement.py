@@ -62,6 +62,11 @@ def test_an_impossible_pair_from_lists_is_skipped(dense):
     assert dense.run("--set", "runtimes.onnxruntime.precision=[fp32, fp16]").statuses == ["ok", "skipped"]
 
 
+def test_a_stated_gate_that_cannot_be_applied_leaves_the_variant_unchecked(dense):
+    (variant,) = dense.run("--set", "gates.min_agreement=1")["variants"]
+    assert (variant["status"], "min_agreement needs" in variant["error"]) == ("unchecked", True)
+
+
 def test_the_latency_gate(dense):
     (variant,) = dense.run("--set", "gates.max_latency_ms=1e-6", status=3)["variants"]
     assert "max_latency_ms" in variant["error"]

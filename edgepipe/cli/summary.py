@@ -33,13 +33,14 @@ def _milliseconds(value: float) -> str:
 def _cells(variant: VariantResult, metrics: list[str]) -> dict[str, str | None]:
     model, accuracy, latency = variant.model, variant.accuracy, variant.latency_ms
     share = model.int8_share if model and variant.precision == "int8" else None
+    no_share = "?" if variant.precision == "int8" and variant.backend_used else None
     agreement, scores = (accuracy.agreement, accuracy.metrics) if accuracy else (None, {})
     several = latency and len(latency.samples) > 1
     no_speedup = "?" if latency and latency.disturbed else None
     return {
         "variant": variant.id,
         "size": size(model.bytes) if model else None,
-        "in int8": None if share is None else f"{_floored(100 * share, 0)}%",
+        "in int8": no_share if share is None else f"{_floored(100 * share, 0)}%",
         "cosine": _floored(accuracy.cosine, 4) if accuracy else None,
         "agreement": None if agreement is None else f"{_floored(100 * agreement, 1)}%",
         **{f"{name} ": f"{scores[name]:.4g}" if name in scores else None for name in metrics},

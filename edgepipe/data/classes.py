@@ -8,6 +8,8 @@ from edgepipe.data.tables import read_text
 from edgepipe.engine.task import Json
 from edgepipe.errors import InputError, unknown
 
+_NUMBER = re.compile(r"[0-9]+([.,]0+)?")
+
 
 def read_classes(name: str, path: Path) -> list[str]:
     lines = [line.strip() for line in read_text(name, path).strip().splitlines()]
@@ -15,26 +17,33 @@ def read_classes(name: str, path: Path) -> list[str]:
         raise InputError(f"{name} is empty; write one class name on each line")
     if "" in lines:
         raise InputError(f"{name}:{lines.index('') + 1}: a blank line would shift every later class; remove or name it")
+    stated = {int(match[1]): line for line in lines if (match := re.match(r"([0-9]+)[\s:,]", line))}
+    if len(stated) == len(lines) and min(stated) <= 1 and max(stated) - min(stated) == len(lines) - 1:
+        return [stated[number] for number in sorted(stated)]  # numbered lines, in any order
     return lines
 
 
 def class_numbers(labels: list[str], classes: list[str] | None, folders: list[str] | None) -> Json:
     """Labels are names from the class list, numbers, or else folder names in sorted order."""
     lookup = _lookup(classes or [])
-    if all(len(lookup.get(_key(label), ())) == 1 for label in set(labels)):
-        return {"numbers": [min(lookup[_key(label)]) for label in labels], "by_name": True}
-    if all(re.fullmatch(r"\d+([.,]0+)?", label) for label in labels):
-        return {"numbers": [int(re.split(r"[.,]", label)[0]) for label in labels], "by_name": False}
+    unnamed = [label for label in dict.fromkeys(labels) if len(lookup.get(_key(label), ())) != 1]
+    if not unnamed:
+        return {"numbers": [min(lookup[_key(label)]) for label in labels]}
+    order = {folder: number for number, folder in enumerate(folders or [])}
+    in_order = [order[label] for label in labels] if folders else None
+    if all(map(_NUMBER.fullmatch, labels)):
+        # Training tools sort folders as text, so that 10 comes before 2.
+        return {"numbers": [int(re.split(r"[.,]", label)[0]) for label in labels], "in_text_order": in_order}
+    if folders and not classes:
+        return {"numbers": in_order, "class_count": len(folders)}
+    label = next((label for label in unnamed if not _NUMBER.fullmatch(label)), None)
+    if label is None:
+        raise InputError(f'"{unnamed[0]}" is a number among names; use class names only, or numbers only')
+    if _key(label) in lookup:
+        raise InputError(f'"{label}" names several classes; use class numbers as labels')
     if classes:
-        label = next(label for label in labels if len(lookup.get(_key(label), ())) != 1 and not label.isdigit())
-        if _key(label) in lookup:
-            raise InputError(f'"{label}" names several classes; use class numbers as labels')
         raise InputError(unknown("class", label, classes))
-    if folders:
-        order = {folder: number for number, folder in enumerate(folders)}
-        return {"numbers": [order[label] for label in labels], "by_name": True, "class_count": len(folders)}
-    example = next(label for label in labels if not label.isdigit())
-    raise InputError(f'"{example}" is not a class number; to use names, list them in a file as `model.classes`')
+    raise InputError(f'"{label}" is not a class number; to use names, list them in a file as `model.classes`')
 
 
 def _key(name: str) -> str:

@@ -1,6 +1,7 @@
 """Finds the label of each evaluation file."""
 
 import collections
+import itertools
 import json
 import posixpath
 import re
@@ -15,7 +16,12 @@ from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT, Json
 from edgepipe.errors import InputError, some_of
 
-_LABEL_HEADER = re.compile(r"(label|class|category|target|y)s?([ _-]?(id|idx|index|name))?", re.IGNORECASE)
+# In order of preference.
+_LABEL_HEADERS = [
+    re.compile(word + ending, re.IGNORECASE)
+    for word in ("label", "class", "category", "target")
+    for ending in ("s?", "[ _-]?(id|idx|index)", "[ _-]?name")
+]
 
 
 def find_labels(context: Context) -> Made:
@@ -104,7 +110,7 @@ def _label_column(table: str, rows: list[Row], matched: list[Row], file_column: 
     others = sorted({column for row in matched for column, cell in enumerate(row.cells) if cell} - {file_column})
     if len(others) <= 1:
         return others[0] if others else file_column + 1
-    for row in rows[: rows.index(matched[0])]:
-        if named := [column for column in others if _LABEL_HEADER.fullmatch(row.cell(column))]:
+    for header, row in itertools.product(_LABEL_HEADERS, rows[: rows.index(matched[0])]):
+        if named := [column for column in others if header.fullmatch(row.cell(column))]:
             return named[0]
     raise InputError(f"{table} has several columns besides the file names; add a header that calls one of them `label`")

@@ -9,6 +9,7 @@ from edgepipe.manifest.nodes import Items, Keys, Mark, Node, Table, Text, dotted
 from edgepipe.sources.source import without_credentials
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+_SECRET_NAME = re.compile("TOKEN|KEY|SECRET|PASS|CREDENTIAL", re.IGNORECASE)
 _SHORTEST_SECRET = 6  # hiding a value such as "4" would garble every message
 
 
@@ -54,6 +55,8 @@ class Variables:
             self._read[name] = value
             return value
 
+        if keys[0::2] == ("steps", "env") and "${" not in node and _SECRET_NAME.search(str(keys[-1])):
+            self._read[str(keys[-1])] = node
         return text(_VARIABLE.sub(replace, node), node.mark, node.written) if "${" in node else node
 
     def redact(self, message: str) -> str:

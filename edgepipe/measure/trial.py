@@ -21,8 +21,8 @@ def try_model(context: Context) -> Made:
     finished = run_job(context, trace=quantized)
     share: float | None = 0.0
     if quantized:
-        int8, total = pkgutil.resolve_name(runtime.count_macs)(finished.folder, finished.model) or (0, 0)
-        share = int8 / total if total else None
+        counts = pkgutil.resolve_name(runtime.count_macs)(finished.folder, finished.model)
+        share = counts and counts[0] / (counts[1] or 1)
         if share == 0:
             raise TaskError(
                 f"{runtime.name} runs none of this model's multiplications in int8, so its numbers would be those "

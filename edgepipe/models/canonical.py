@@ -20,7 +20,7 @@ from edgepipe.models.graph import (
     name_every_node,
     prune,
     real_inputs,
-    state_pool_strides,
+    spell_out_defaults,
 )
 from edgepipe.models.opsets import pin_opset
 from edgepipe.models.shapes import check_names, fix_shapes
@@ -48,7 +48,7 @@ def make_canonical(context: Context) -> Made:
     model = _fold(name, prepared, target / "model.onnx")
     prune(model.graph)
     name_every_node(model.graph)
-    state_pool_strides(model.graph)
+    spell_out_defaults(model.graph)
     domains = {node.domain for graph in all_graphs(model.graph) for node in graph.node} | {""}
     keep_only(model.opset_import, (entry.domain in domains for entry in model.opset_import))
     model = onnx.shape_inference.infer_shapes(model, data_prop=True)

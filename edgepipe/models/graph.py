@@ -73,12 +73,14 @@ def name_every_node(graph: onnx.GraphProto) -> None:
             taken.add(name)
 
 
-def state_pool_strides(graph: onnx.GraphProto) -> None:
-    """They default to 1, but MNN's converter divides by zero where they are left out."""
-    for node in (node for each in all_graphs(graph) for node in each.node if node.op_type.endswith("Pool")):
+def spell_out_defaults(graph: onnx.GraphProto) -> None:
+    """MNN's converter crashes on a pool without strides, and on an LSTM with two of its three outputs."""
+    for node in (node for each in all_graphs(graph) for node in each.node):
         attributes = {attribute.name: attribute for attribute in node.attribute}
-        if "kernel_shape" in attributes and "strides" not in attributes:
+        if node.op_type.endswith("Pool") and "kernel_shape" in attributes and "strides" not in attributes:
             node.attribute.append(onnx.helper.make_attribute("strides", [1] * len(attributes["kernel_shape"].ints)))
+        if node.op_type == "LSTM" and len(node.output) == 2:
+            node.output.append(f"{node.name} (cell)")
 
 
 def opset_of(model: onnx.ModelProto) -> int:

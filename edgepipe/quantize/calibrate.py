@@ -55,6 +55,10 @@ def _observer(tensor: str, end: str) -> str:
     return f"{tensor} (edgepipe {end})"
 
 
+def _has_factors(node: onnx.NodeProto) -> bool:
+    return node.op_type == "Gemm" and any(each.name in ("alpha", "beta") and each.f != 1 for each in node.attribute)
+
+
 def _add_observers(path: Path) -> tuple[list[tuple[str, str]], Json]:
     """Make each tensor's extremes outputs of the model. Returns which they are, and the graph's outline."""
     graph = onnx.load(path, load_external_data=False).graph
@@ -84,12 +88,15 @@ def _add_observers(path: Path) -> tuple[list[tuple[str, str]], Json]:
         extra.graph.output.add(name=_observer(name, end))
     with open(path, "ab") as file:
         file.write(extra.SerializeToString())  # protobuf merges what follows, so the weights need no second copy
+    passed_through = {value.name for value in graph.input} & {value.name for value in graph.output}
     layers = [
         {
             "name": node.name,
             "type": node.op_type,
             "reads": [name for name in reads(node) if name not in constants and name not in integers],
             "writes": [name for name in node.output if name and name not in integers],
+            # ONNX Runtime's quantizer drops a Gemm's factors, and makes a cycle of an input that is also an output.
+            "fragile": _has_factors(node) or not passed_through.isdisjoint(node.input),
         }
         for node in graph.node
     ]

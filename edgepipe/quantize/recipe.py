@@ -35,7 +35,7 @@ def make_recipe(context: Context) -> Made:
             ranges[name] = ranges[fused[name]]
     automatic = context.params["method"] == "auto"
     feeding = _feeding_weighted(layers)
-    kept = _matching(layers, context.params["keep_float"] or [])
+    kept = _matching(layers, context.params["keep_float"] or []) | _masking(layers)
     for layer in layers:
         # Past the last weights, a detector joins boxes and scores, which no one scale can hold.
         in_tail = layer["name"] not in feeding and layer["type"] not in _WEIGHTED
@@ -67,10 +67,19 @@ def _feeding_weighted(layers: list[Json]) -> set[str]:
     return feeding
 
 
+def _masking(layers: list[Json]) -> set[str]:
+    """Each sum that a softmax reads, and that softmax: attention adds its mask there."""
+    sums = {name: layer["name"] for layer in layers if layer["type"] == "Add" for name in layer["writes"]}
+    softmaxes = [layer for layer in layers if layer["type"] == "Softmax"]
+    return {
+        each for layer in softmaxes for name in layer["reads"] if name in sums for each in (sums[name], layer["name"])
+    }
+
+
 def _can_be_int8(layer: Json, ranges: dict[str, list[float]]) -> bool:
     tensors = [*layer["reads"], *layer["writes"]]
-    if not all(name in ranges for name in tensors):
-        return False  # not finite, or of an unknown type
+    if layer["fragile"] or not all(name in ranges for name in tensors):
+        return False  # a tensor without a range is not finite, or of an unknown type
     if layer["type"] == "Clip":
         # Quantizers drop a Clip and let the range do its work, but every int8 range includes zero.
         return all(ranges[name][0] <= 0 <= ranges[name][1] for name in layer["writes"])

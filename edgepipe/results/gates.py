@@ -14,6 +14,7 @@ DEFAULTS = {"fp32": (0.9999, 0.99), "fp16": (0.999, 0.97), "w8a16": (0.99, 0.95)
 MIN_CONFIDENT_SAMPLES = 10
 _ALIVE = 0.5  # constant and shuffled outputs score near 0
 _EXACTLY_CONSTANT = 1e-7
+_FLOAT32_ERROR = 1e-5  # fp16 rounds each value by 2e-4
 
 
 def thresholds(precision: str, stated: dict[str, float]) -> dict[str, float]:
@@ -35,7 +36,13 @@ def check_outputs(probe: Probe) -> Result:
     for where, name in probe.params["named"]:
         if name not in names:
             raise InputError(f"{probe.host.vault.reveal(where)}: {unknown('output', name, names)}")
-    return Result(value=(probe.params["output"] or names[0]) if probe.params["classifies"] else None)
+    if not probe.params["classifies"]:
+        return Result()
+    name = probe.params["output"] or names[0]
+    shape = probe.values["outputs"][names.index(name)]["shape"] or []
+    if sum(size != 1 for size in shape[1:]) > 1:
+        raise InputError(f"{name} has shape {shape}, not one score for each class; set `model.task`, or its `output`")
+    return Result(value=name)
 
 
 def check_accuracy(probe: Probe) -> Result:
@@ -43,17 +50,24 @@ def check_accuracy(probe: Probe) -> Result:
     gates, values = probe.params["gates"], probe.values
     outputs = {name: Likeness(**found) for name, found in values["likeness"].items()}
     judged = {name: each for name, each in outputs.items() if not gates["outputs"].get(name, {}).get("ignore")}
-    failures = []
+    failures, doubts = [], [why_unchecked(judged, has_metric_gates=bool(gates["metrics"]))]
     for name, likeness in judged.items():
         stated = {key: value for key, value in (gates | gates["outputs"].get(name, {})).items() if _is_threshold(key)}
         # The largest element of a box or an embedding is no answer, so agreement on it counts only on request.
         ranks = name == values["classifier"] or "min_agreement" in stated
         limits = thresholds(probe.params["precision"], stated)
         failures += [f"{name}: {failure}" for failure in output_failures(likeness, limits, ranks)]
+        if "min_agreement" in stated and not likeness.discrete and likeness.confident < MIN_CONFIDENT_SAMPLES:
+            doubts.append(
+                f"{name}: min_agreement needs one score for each class, and {MIN_CONFIDENT_SAMPLES} samples where the "
+                f"float model is confident; there are {likeness.confident}"
+            )
     failures += _metric_failures(gates["metrics"], values.get("metrics", {}), values.get("reference_metrics", {}))
     if failures:
         raise GateError("\n".join(failures))
-    return Result(value={"unchecked": why_unchecked(judged, has_metric_gates=bool(gates["metrics"]))})
+    if probe.params["precision"] == "fp16" and all(each.error < _FLOAT32_ERROR for each in outputs.values()):
+        doubts.append("its answers are as exact as fp32's, so this build of the runtime most likely ignores fp16")
+    return Result(value={"unchecked": "\n".join(filter(None, doubts)) or None})
 
 
 def _is_threshold(key: str) -> bool:

@@ -27,6 +27,10 @@ def align_labels(context: Context) -> Made:
             scores = _class_scores(name, sample[name])
             predicted.append(int(scores.argmax()))
             outputs = scores.size
+        as_text = np.repeat(found.get("in_text_order") or found["numbers"], crops).tolist()
+        if np.equal(as_text, predicted).sum() > max(2 * np.equal(labels, predicted).sum(), len(labels) / 2):
+            labels = as_text
+            notes.append("evaluation: the model counts the sub-folders in text order, with 10 before 2")
         try:
             offset = _offset(context.params["offset"], labels, predicted, outputs, found)
         except InputError as error:

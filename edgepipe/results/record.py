@@ -74,7 +74,7 @@ class Recorder:
         self, publisher: Publisher, reader: VariantReader, tasks: VariantTasks, result: VariantResult
     ) -> None:
         tree = reader.model_tree(tasks)
-        if result.status not in (Status.OK, Status.UNCHECKED) or not (tree and tasks.trial and result.model):
+        if result.status in (Status.FAILED, Status.SKIPPED) or not (tree and tasks.trial and result.model):
             return
         files = {name.partition("/")[2]: blob for name, blob in tree.files.items()}
         files |= self.outcomes[tasks.trial].result.outputs[OUT].files
@@ -82,6 +82,10 @@ class Recorder:
         checked = self.folder / "models" / device / label / "-".join(rest)
         # A model that nothing has proved right never takes the place of one that passed.
         unchecked = checked.with_name(f"{checked.name}.unchecked")
+        if result.status is Status.GATE_FAILED:
+            if publisher.holds(unchecked, files):
+                publisher.withdraw(unchecked)
+            return
         if result.status is Status.OK or publisher.holds(checked, files):
             publisher.publish(folder := checked, files)
             publisher.withdraw(unchecked)

@@ -82,12 +82,13 @@ class VariantReader:
             return None
         gates = tasks.variant.gates.outputs
         judged = [each for name, each in outputs.items() if not (name in gates and gates[name].ignore)]
+        continuous = [each for each in judged if not each["discrete"]]
         classifier = self._value(evaluation.classifier)
         ranked = [outputs[classifier]] if classifier else judged
         return Accuracy(
             data="real" if evaluation.real else "random",
             samples=self._value(evaluation.samples)["count"],
-            cosine=min(each["cosine"] for each in judged or outputs.values()),
+            cosine=min(each["cosine"] for each in continuous or judged or outputs.values()),
             agreement=min((each["agreement"] for each in ranked if each["agreement"] is not None), default=None),
             metrics=self._value(tasks.score) or {},
             reference=self._value(evaluation.reference_score) or {},

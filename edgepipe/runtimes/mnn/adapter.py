@@ -77,7 +77,10 @@ class MnnAdapter:
         """Only the Session API names its commands."""
         del self._module
         interpreter = MNN.Interpreter(self._setup.model)
-        session = interpreter.createSession(self._config)
+        try:
+            session = interpreter.createSession(self._config)
+        except Exception:
+            return  # its shapes depend on the data
         commands = []
 
         def record(tensors: Any, op: Any) -> bool:

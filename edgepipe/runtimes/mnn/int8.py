@@ -63,7 +63,6 @@ def _choose_scales(ops: list[Op], recipe: Recipe) -> tuple[list[Op], dict[str, S
     for op in reversed(ops):
         if op.type in _HANDS_BACK and not reached.isdisjoint(op.outputs):
             if op.type in _POOLS and (result := known(op.outputs[0], after.get)):
-                # With two scales it runs in float. In int8 an average is rounded down, which biases what follows.
                 ranges.setdefault(op.outputs[0], recipe.ranges[result])
             for name in op.inputs if op.type == OpType.CONCAT else op.inputs[:1]:
                 reached.add(name)
@@ -74,6 +73,9 @@ def _choose_scales(ops: list[Op], recipe: Recipe) -> tuple[list[Op], dict[str, S
     for op in ops:
         if op.type == OpType.INTERP and op.inputs[0] in scales:
             scales[op.outputs[0]] = scales[op.inputs[0]]  # it copies integers, and never rescales them
+        elif op.type in _POOLS and (scale := scales.get(op.outputs[0])) and scale == scales.get(op.inputs[0]):
+            # With two scales it runs in float. In int8 it rounds averages down, and on x86 gets maxima wrong.
+            scales[op.outputs[0]] = scale._replace(step=scale.step * 1.01)
     return convolutions, scales
 
 

@@ -43,6 +43,9 @@ class OpType(IntEnum):
     CONVERT_TENSOR = 129
 
 
+CONVOLUTIONS = (OpType.CONVOLUTION, OpType.DEPTHWISE_CONVOLUTION)
+
+
 class Scale(NamedTuple):
     step: float
     zero_point: int
@@ -116,7 +119,7 @@ def read_network(path: Path) -> Network:
 
 def _op(fields: _Fields, tensors: list[str]) -> Op:
     kind, weights = fields.integer(5), None
-    if kind in (OpType.CONVOLUTION, OpType.DEPTHWISE_CONVOLUTION):
+    if kind in CONVOLUTIONS:
         convolution = fields.table(2)
         values = convolution.numbers(1, "<f4")
         weights = values.reshape(convolution.table(0).integer(10), -1) if values.size else None

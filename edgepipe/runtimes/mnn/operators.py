@@ -4,13 +4,15 @@ import json
 import re
 from pathlib import Path
 
-from edgepipe.runtimes.mnn.network import OpType, read_network
+from edgepipe.runtimes.mnn.network import CONVOLUTIONS, OpType, read_network
 
 
 def count_macs(trace: Path, model: Path) -> tuple[float, float] | None:
     network = read_network(model)
+    if not any(op.type in CONVOLUTIONS and op.weights is None for op in network.ops):
+        return 0, 0
     if network.has_subgraphs or not (trace / "commands.json").exists():
-        return None  # MNN reports nothing from inside a branch or a loop
+        return None  # MNN reports nothing from inside a branch or a loop, or where shapes depend on the data
     products = {op.name for op in network.ops if op.type in (OpType.MATMUL, OpType.BATCH_MATMUL)}
     int8 = total = 0.0
     for name, kind, millions in json.loads((trace / "commands.json").read_text()):
