@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from lab.fixture import Lab, unpack_packages, why_no_lab
 from project import Project
 
 import edgepipe  # noqa: F401  switches telemetry off before a test loads onnxruntime
@@ -14,6 +15,26 @@ settings.load_profile("seeded")
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+def needs(reason):
+    """For what CI installs: there, a skip would hide a hole."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def lab_packages():
+    if reason := why_no_lab():
+        needs(f"this machine cannot host the lab of test devices: {reason}")
+    return unpack_packages()
+
+
+@pytest.fixture
+def lab(lab_packages, project):
+    """Fresh devices for each test. `project` runs inside their namespaces from then on."""
+    with Lab(lab_packages) as running:
+        project.prefix = running.prefix
+        yield running
 
 
 @pytest.fixture

@@ -48,6 +48,7 @@ class Project:
         self.root = root
         self.folder = root / "my project"
         self.folder.mkdir()
+        self.prefix = []
         self.store = root / "cache" / "edgepipe-store"
         self.env = os.environ | {"EDGEPIPE_CACHE": str(root / "cache"), "EDGEPIPE_LOCK_DIR": str(root / "locks")}
 
@@ -73,7 +74,7 @@ class Project:
         self.write(file, yaml.safe_dump(sections, sort_keys=False))
 
     def start(self, *args, **options):
-        command = [sys.executable, "-m", "edgepipe", *map(str, args)]
+        command = [*self.prefix, sys.executable, "-m", "edgepipe", *map(str, args)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, cwd=self.folder, env=self.env, text=True, **pipes | options)
 

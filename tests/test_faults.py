@@ -65,7 +65,7 @@ def test_a_timing_waits_for_the_builds_of_other_runs(project):
     builder = project.start("build", "net.yaml")
     wait_until((project / "starts").exists)
     timer = project.start("run", "timed.yaml", *QUICK)
-    waited = any("waiting for another edgepipe run" in line for line in timer.stderr)
+    waited = any("waiting for other edgepipe work" in line for line in timer.stderr)
     project.write("go", "")
     finish(builder), finish(timer)
     assert waited

@@ -6,8 +6,7 @@ import sys
 import pytest
 import zoo
 
-from edgepipe.devices.device import Facts
-from edgepipe.devices.local import clusters
+from edgepipe.devices.facts import Facts, clusters
 from edgepipe.measure.configure import choose_cpus
 from edgepipe.results.latency import summarize
 
@@ -101,7 +100,7 @@ def test_a_timing_on_a_crowded_machine_is_only_an_upper_bound(dense):
             each.kill()
             each.wait()
     *_, median, speedup, _ = next(line for line in table.splitlines() if line.startswith("host/")).split()
-    assert (median[0], speedup) == ("<", "?")
+    assert (median[0], speedup) == ("<", "disturbed")
 
 
 def test_big_and_little_cores_follow_their_top_speeds():

@@ -19,6 +19,9 @@ def _remember(ctx: click.Context, _: click.Parameter, value: bool) -> None:
 json_option = click.option(
     "--json", is_flag=True, expose_value=False, callback=_remember, help="Print one JSON document on stdout."
 )
+settings_option = click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Override a setting: a.b=value."
+)
 
 
 def wants_json() -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from edgepipe.cli.output import emit, json_option, say, wants_json
+from edgepipe.cli.output import emit, json_option, say, settings_option, wants_json
 
 Command = Callable[..., None]
 
@@ -14,7 +14,7 @@ Command = Callable[..., None]
 def _manifest_options(command: Command) -> Command:
     options = (
         click.argument("path", metavar="FILE", type=click.Path(path_type=Path, readable=False)),
-        click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Override a setting: a.b=value."),
+        settings_option,
         click.option("--only", multiple=True, metavar="GLOB", help="Only the variants whose ids match."),
         click.option("--out", type=Path, default="results", metavar="DIR", show_default=True, help="Where results go."),
         click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Cores to build on. [default: all]"),

@@ -4,6 +4,7 @@ import collections
 import math
 import textwrap
 from collections.abc import Iterator
+from pathlib import Path
 
 import click
 
@@ -36,7 +37,12 @@ def _cells(variant: VariantResult, metrics: list[str]) -> dict[str, str | None]:
     no_share = "?" if variant.precision == "int8" and variant.backend_used else None
     agreement, scores = (accuracy.agreement, accuracy.metrics) if accuracy else (None, {})
     several = latency and len(latency.samples) > 1
-    no_speedup = "?" if latency and latency.disturbed else None
+    doubts = (
+        {"emulated": variant.emulated, "throttled": latency.throttled, "disturbed": latency.disturbed}
+        if latency
+        else {}
+    )
+    no_speedup = next((word for word, holds in doubts.items() if holds), None)
     return {
         "variant": variant.id,
         "size": size(model.bytes) if model else None,
@@ -44,7 +50,7 @@ def _cells(variant: VariantResult, metrics: list[str]) -> dict[str, str | None]:
         "cosine": _floored(accuracy.cosine, 4) if accuracy else None,
         "agreement": None if agreement is None else f"{_floored(100 * agreement, 1)}%",
         **{f"{name} ": f"{scores[name]:.4g}" if name in scores else None for name in metrics},
-        "median ms": "<" * latency.disturbed + _milliseconds(latency.median) if latency else None,
+        "median ms": "<" * latency.is_upper_bound + _milliseconds(latency.median) if latency else None,
         "interval": f"{_milliseconds(latency.low)}-{_milliseconds(latency.high)}" if latency and several else None,
         "speed-up": no_speedup if variant.speedup is None else f"{variant.speedup:.2f}x",
         "status": click.style(variant.status.value, fg=_COLOURS.get(variant.status)),
@@ -100,5 +106,7 @@ def _places(document: Document) -> Iterator[str]:
         yield f"Steps:   {document.steps_dir}"
     if document.models_dir:
         yield f"Models:  {document.models_dir}"
+    if folder := next(filter(None, (each.runner_dir for each in document.variants)), None):
+        yield f"Runners: {Path(folder).parents[1]}"
     if document.run_dir:
         yield f"Results: {document.run_dir}/{RESULTS_FILE}"

@@ -1,26 +1,55 @@
-"""From a device's URL to the device."""
+"""From a device's address to the device."""
 
 import dataclasses
+import json
+from typing import TYPE_CHECKING
 
 from edgepipe.devices.device import Device
 from edgepipe.devices.local import LocalDevice, local_facts
-from edgepipe.engine.context import Context, Probe
+from edgepipe.devices.platforms import Platform
+from edgepipe.devices.transport import Address
+from edgepipe.engine.context import Host, HostContext, Probe
 from edgepipe.engine.result import Result
-from edgepipe.errors import UnavailableError
+from edgepipe.errors import InputError
+from edgepipe.manifest.devices import LOCAL
 
-LOCAL = "local"
+if TYPE_CHECKING:
+    from edgepipe.devices.link import Link
 
 
 def probe_device(probe: Probe) -> Result:
-    url = probe.host.vault.reveal(probe.params["url"])
-    if url != LOCAL:
-        raise UnavailableError(
-            f"{probe.params['name']}: this version runs models on the local device only, not over "
-            f"{url.partition('://')[0]}. Mark the device `optional: true`, or leave it out with --only."
-        )
-    return Result(value=dataclasses.asdict(local_facts()))
+    text = probe.host.vault.reveal(probe.params["address"])
+    address = Address(**json.loads(text))
+    facts = local_facts() if address.url == LOCAL else _link(probe.host, text).probe()
+    if (target := probe.params["target"]) and (differences := facts.differences(Platform(**target))):
+        raise InputError(f"{address}: {'; '.join(differences)}. Correct its `target`, or remove that.")
+    seat = None if address.url == LOCAL else {"id": facts.id, "on_host": facts.id == local_facts().id}
+    # What a later key may cover: a runner that started here once will do so again.
+    identity = {"id": facts.id, "system": facts.system, "folder": probe.host.vault.conceal(address.folder or "")}
+    return Result(
+        value={
+            "facts": dataclasses.asdict(facts),
+            "platform": dataclasses.asdict(facts.platform()),
+            "seat": seat,
+            "identity": identity if seat else None,
+        }
+    )
 
 
-def open_device(context: Context) -> Device:
-    assert context.device == LOCAL, "a task reaches a device only after its probe has passed"
-    return LocalDevice(context)
+def address_of(context: HostContext) -> Address:
+    assert context.device
+    return Address(**json.loads(context.device))
+
+
+def open_device(context: HostContext) -> Device:
+    if address_of(context).url == LOCAL:
+        return LocalDevice(context)
+    from edgepipe.devices.remote import RemoteDevice
+
+    return RemoteDevice(_link(context.host, str(context.device)), context)
+
+
+def _link(host: Host, address: str) -> "Link":
+    from edgepipe.devices.link import Link
+
+    return host.resources.get(address, lambda: Link(Address(**json.loads(address))))

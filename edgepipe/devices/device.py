@@ -1,34 +1,43 @@
-"""A device is three operations and some probed facts."""
+"""A device is three operations: push, run and pull."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol, TypeVar
+
+from edgepipe.engine.tree import Tree
+
+T = TypeVar("T")
+
+RESULTS = "results"
+"""The folder that a program makes where it runs, for the files that are pulled."""
 
 
-@dataclass(frozen=True)
-class Facts:
-    id: str  # names the physical device, and reveals nothing of it
-    os: str
-    arch: str
-    cpu: str
-    features: list[str]  # those that choose a runtime's kernels, and so its answers
-    cores: int
-    clusters: list[list[int]]  # CPU numbers by top speed, fastest first; empty where threads cannot be pinned
-    emulated: bool = False
+class Shipment(NamedTuple):
+    tree: Tree
+    member: str  # the file or folder whose path on the device is wanted
 
 
 class Device(Protocol):
-    """Opened for one task. Paths on the device are strings; relative ones start from the task's folder there."""
+    """Opened for one task."""
 
-    python: Sequence[str]  # the command that runs a module of the runner
     uploaded_bytes: int
 
-    def push(self, file: Path) -> str:
-        """Make a file, and those that it refers to beside it, readable on the device."""
+    def attempt(self, work: Callable[[], T]) -> T:
+        """Call `work`, and again from the start if the link drops."""
 
-    def run(self, what: str, argv: Sequence[str]) -> None:
-        """Run a program to its end. Raises TaskError where it fails."""
+    def push(self, shipments: Mapping[str, Shipment]) -> dict[str, str]:
+        """Make the trees readable on the device. Returns the path of each one's member. Never write there."""
 
-    def pull(self, path: str) -> Path:
-        """Bring a file or a folder to the host."""
+    def state_folder(self, tree: Tree) -> str:
+        """A folder to write in, which stays on the device for as long as a pushed tree does."""
+
+    def ask(self, script: str) -> str:
+        """What a quick shell script prints."""
+
+    def run(
+        self, what: str, argv: Sequence[str], env: Mapping[str, str], files: Mapping[str, str], seconds: float
+    ) -> None:
+        """Run a program in a new folder that holds `files`. Raises TaskError where it fails or takes too long."""
+
+    def pull(self) -> Path:
+        """Bring the files in the last program's RESULTS to the host."""

@@ -1,21 +1,26 @@
 """This machine."""
 
+import dataclasses
+import functools
 import os
 import platform
-import re
+import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from edgepipe.devices.device import Facts
+from edgepipe.devices.device import RESULTS, Shipment, T
+from edgepipe.devices.facts import Facts, read_facts
+from edgepipe.devices.readings import Readings
 from edgepipe.engine.capacity import usable_cores
-from edgepipe.engine.children import python_module
 from edgepipe.engine.context import Context
-from edgepipe.engine.tree import digest_of
+from edgepipe.engine.tree import Tree
 
-_KERNEL_FEATURES = re.compile(r"sse4_1|avx.*|amx.*|fma|f16c|asimd.*|fphp|i8mm|bf16|sve.*|sme.*")
-_SAME_CLUSTER = 0.9  # the favoured cores of one cluster boost a little higher than the others
+
+def ask_host(script: str) -> str:
+    return subprocess.run(["/bin/sh", "-c", script], capture_output=True, check=False).stdout.decode(errors="replace")
 
 
 class LocalDevice:
@@ -23,59 +28,52 @@ class LocalDevice:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self.python: Sequence[str] = python_module("")[:-1]
+        self._work = context.folder
 
-    def push(self, file: Path) -> str:
-        return str(file)
+    def attempt(self, work: Callable[[], T]) -> T:
+        return work()
 
-    def run(self, what: str, argv: Sequence[str]) -> None:
-        self._context.run(what, argv)
+    def push(self, shipments: Mapping[str, Shipment]) -> dict[str, str]:
+        return {name: str(self._readable(*shipment)) for name, shipment in shipments.items()}
 
-    def pull(self, path: str) -> Path:
-        return self._context.folder / path
+    def state_folder(self, tree: Tree) -> str:
+        return str(self._context.folder)
+
+    def ask(self, script: str) -> str:
+        return ask_host(script)
+
+    def run(
+        self, what: str, argv: Sequence[str], env: Mapping[str, str], files: Mapping[str, str], seconds: float
+    ) -> None:
+        self._work = self._new_folder()
+        for name, text in files.items():
+            (self._work / name).write_text(text, encoding="utf-8")
+        self._context.run(what, argv, self._work, os.environ | dict(env), seconds=seconds)
+
+    def pull(self) -> Path:
+        return self._work / RESULTS
+
+    def _readable(self, tree: Tree, member: str) -> Path:
+        if list(tree.files) == [member] and not tree.files[member].executable:
+            return self._context.locate(tree.files[member])
+        return tree.copy_to(self._new_folder(), self._context.locate).parent / member
+
+    def _new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._context.folder))
 
 
+@functools.cache
 def local_facts() -> Facts:
-    cpu, features = _linux_cpu() if sys.platform == "linux" else _mac_cpu()
-    machine_id = Path("/etc/machine-id")
-    identity = (machine_id.exists() and machine_id.read_text().strip()) or platform.node()
-    return Facts(
-        id=digest_of(["edgepipe", identity, cpu])[:16],
-        os=platform.system().lower(),
-        arch=platform.machine(),
-        cpu=cpu,
-        features=features,
+    facts = read_facts(Readings(ask_host, "hardware"))
+    if sys.platform == "darwin":
+        cpu = ask_host("/usr/sbin/sysctl -n machdep.cpu.brand_string").strip()
+        facts = dataclasses.replace(facts, cpu=cpu, features=["asimdhp"] * (facts.arch == "aarch64"))
+    libc, libc_version = platform.libc_ver()
+    return dataclasses.replace(
+        facts,
         cores=usable_cores(),
-        clusters=clusters(_top_speeds()) if sys.platform == "linux" else [],
+        glibc=libc_version if libc == "glibc" else None,
+        python=".".join(platform.python_version_tuple()[:2]),
+        page_size=os.sysconf("SC_PAGESIZE"),
+        free_mb=shutil.disk_usage(tempfile.gettempdir()).free // 10**6,
     )
-
-
-def _linux_cpu() -> tuple[str, list[str]]:
-    info = Path("/proc/cpuinfo").read_text()
-
-    def field(names: str) -> list[str]:
-        return sorted(set(re.findall(rf"^(?:{names})\s*:\s*(.+)$", info, re.MULTILINE)))
-
-    flags = {flag for line in field("flags|Features") for flag in line.split()}
-    cpu = field("model name") or field("Model|Hardware|CPU part") or [platform.machine()]
-    return ", ".join(cpu), sorted(filter(_KERNEL_FEATURES.fullmatch, flags))
-
-
-def _mac_cpu() -> tuple[str, list[str]]:
-    cpu = subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
-    return cpu, ["asimdhp"] if platform.machine() == "arm64" else []  # every Apple chip computes in fp16
-
-
-def _top_speeds() -> dict[int, int]:
-    files = {cpu: Path(f"/sys/devices/system/cpu/cpu{cpu}/cpufreq/cpuinfo_max_freq") for cpu in os.sched_getaffinity(0)}
-    return {cpu: int(file.read_text()) if file.exists() else 0 for cpu, file in files.items()}
-
-
-def clusters(top_speeds: dict[int, int]) -> list[list[int]]:
-    groups: list[list[int]] = []
-    for cpu in sorted(top_speeds, key=lambda cpu: (-top_speeds[cpu], cpu)):
-        if groups and top_speeds[cpu] >= _SAME_CLUSTER * top_speeds[groups[-1][0]]:
-            groups[-1].append(cpu)
-        else:
-            groups.append([cpu])
-    return groups

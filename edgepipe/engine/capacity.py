@@ -1,6 +1,7 @@
 """Decides which jobs start, within the cores and memory that there are."""
 
 import bisect
+import collections
 import functools
 import itertools
 from pathlib import Path
@@ -31,14 +32,14 @@ def usable_memory_mb() -> float:
 class Capacity:
     def __init__(self, cores: int | None = None, memory_mb: float | None = None) -> None:
         self._cores, self._memory_mb = cores, memory_mb
-        self._queue: list[tuple[tuple[bool, int, bool, int], Job]] = []
+        self._queues: dict[str | None, list[tuple[tuple[bool, int, bool, int], Job]]] = collections.defaultdict(list)
         self._arrivals = itertools.count()
         self._running: dict[str, Job] = {}
 
     def add(self, job: Job) -> None:
         task = job.task
         order = (task.kind is Kind.TIMING, task.turn, task.needs.cores > 0, next(self._arrivals))
-        bisect.insort(self._queue, (order, job))
+        bisect.insort(self._queues[job.lane], (order, job))
 
     def release(self, job: Job) -> None:
         del self._running[job.task.id]
@@ -47,11 +48,14 @@ class Capacity:
         return min(job.task.needs.cores, self._total_cores)
 
     def next_job(self) -> Job | None:
-        for position, (_, job) in enumerate(self._queue[:_LOOKAHEAD]):
-            if self._fits(job):
-                del self._queue[position]
-                self._running[job.task.id] = job
-                return job
+        for lane, queue in self._queues.items():
+            running = [job for job in self._running.values() if job.lane == lane]
+            for position, (_, job) in enumerate(queue[:_LOOKAHEAD]):
+                # Even one that is too large gets its try, alone.
+                if not running or (lane is None and self._fit([*running, job])):
+                    del queue[position]
+                    self._running[job.task.id] = job
+                    return job
         return None
 
     @functools.cached_property
@@ -62,10 +66,7 @@ class Capacity:
     def _total_memory_mb(self) -> float:
         return self._memory_mb or usable_memory_mb()
 
-    def _fits(self, job: Job) -> bool:
-        if not self._running:
-            return True  # even one that is too large gets its try, alone
-        together = [*self._running.values(), job]
+    def _fit(self, together: list[Job]) -> bool:
         cores = [self.cores_for(each) for each in together]
         if sum(cores) > self._total_cores or cores.count(0) > _MAX_WAITING_JOBS:
             return False

@@ -6,11 +6,14 @@ import pkgutil
 import shlex
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from edgepipe.engine.children import CancelledError, Children, describe_exit, end_group
+from edgepipe.engine.deadline import Deadline
+from edgepipe.engine.resources import Resources
 from edgepipe.engine.task import Json
 from edgepipe.engine.tree import Blob, Tree
 from edgepipe.errors import EdgepipeError, TaskError
@@ -26,6 +29,7 @@ class Host:
 
     vault: "Vault"
     store: "Store"
+    resources: Resources
 
 
 @dataclass(frozen=True)
@@ -77,14 +81,18 @@ class Context(Given):
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         shown: str | None = None,
+        seconds: float | None = None,
     ) -> None:
         """Run a program to its end, with its output in the log."""
         with open(self.log, "ab") as log:
             log.write(f"$ {shown or shlex.join(argv)}\n".encode(errors="replace"))
             log.flush()
             child = self.children.start(argv, cwd or self.folder, os.environ if env is None else env, log, log)
-        status = child.wait()
+        with Deadline(seconds, lambda: end_group(child)) as deadline:
+            status = child.wait()
         end_group(child)
+        if deadline.passed:
+            raise self.failure(deadline.message(what))
         if status != 0:
             raise self.failure(f"{what} {describe_exit(status)}")
 
@@ -98,6 +106,7 @@ class HostContext(Context):
     """The context of a build that runs in the coordinator."""
 
     host: Host
+    using_host: Callable[[], AbstractContextManager[object]]  # around a device task's own work here, such as a transfer
 
 
 def log_in(folder: Path) -> Path:

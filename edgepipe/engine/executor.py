@@ -1,6 +1,7 @@
 """Runs jobs on this machine."""
 
 import contextlib
+import functools
 import itertools
 import os
 import threading
@@ -11,10 +12,10 @@ from typing import Any
 
 from edgepipe.engine.capacity import Capacity
 from edgepipe.engine.children import CancelledError, GuardedChildren
-from edgepipe.engine.context import Context, Host, HostContext, call, explain, read_log
+from edgepipe.engine.context import Context, Host, HostContext, Probe, call, explain, read_log
 from edgepipe.engine.files import remove_tree
 from edgepipe.engine.job import Job
-from edgepipe.engine.locks import MachineLock, hold
+from edgepipe.engine.locks import hold, hold_everywhere, hold_machine
 from edgepipe.engine.observer import Observer
 from edgepipe.engine.pool import WorkerPool
 from edgepipe.engine.result import Made, Outcome, State
@@ -27,7 +28,6 @@ class LocalExecutor:
         self._scratch = host.store.lease.folder
         self._children = GuardedChildren(self._scratch)
         self._pool = WorkerPool(self._children, self._scratch)
-        self._machine = MachineLock()
         self._numbers = itertools.count()
         self._callbacks: dict[str, Callable[[Job, Outcome], None]] = {}
         self._threads: dict[str, threading.Thread] = {}
@@ -50,6 +50,7 @@ class LocalExecutor:
 
     def close(self) -> None:
         self._children.close()
+        self._host.resources.close()
         deadline = time.monotonic() + 1
         for thread in self._threads.values():
             thread.join(max(0, deadline - time.monotonic()))
@@ -69,12 +70,13 @@ class LocalExecutor:
 
     def _outcome(self, job: Job, folder: Path) -> Outcome:
         task, store = job.task, self._host.store
+        if task.kind is Kind.PROBE:
+            probe = Probe(task.hints | task.params, job.values, job.inputs, store.locate, self._host)
+            return Outcome(task, State.RAN, call(task.function, probe))
         with self._own_key(job):
             if task.cacheable and (result := store.lookup(job.key)):
                 return Outcome(task, State.CACHED, result)
-            alone = task.kind is Kind.TIMING
-            note = f"waiting for another edgepipe run to finish {'working' if alone else 'a timing'}"
-            with self._machine.held(alone, lambda: self._progress(job, note)):
+            with self._seat(job), self._machine(job, needed=job.lane is None):
                 self._progress(job, "")
                 started = time.monotonic()
                 folder.mkdir()
@@ -101,9 +103,25 @@ class LocalExecutor:
             "progress": lambda note: self._progress(job, note),
         }
         if task.needs.process is Process.COORDINATOR:
-            made: Made = call(task.function, HostContext(**given, host=self._host))
+            using_host = functools.partial(self._machine, job, needed=job.lane is not None)
+            made: Made = call(task.function, HostContext(**given, host=self._host, using_host=using_host))
             return made
         return self._pool.call(task.function, Context(**given), fresh=task.needs.process is Process.FRESH)
+
+    def _seat(self, job: Job) -> contextlib.AbstractContextManager[object]:
+        if job.seat is None:
+            return contextlib.nullcontext()
+        note = "waiting for another edgepipe run to finish with the device"
+        return hold_everywhere(f"device-{job.seat.id}", alone=True, waiting=lambda: self._progress(job, note))
+
+    def _machine(self, job: Job, needed: bool) -> contextlib.AbstractContextManager[object]:
+        if not needed:
+            return contextlib.nullcontext()
+        alone = job.task.kind is Kind.TIMING and job.lane is None
+        note = (
+            "waiting for other edgepipe work to finish" if alone else "waiting for a timing on this machine to finish"
+        )
+        return hold_machine(alone, lambda: self._progress(job, note))
 
     @contextlib.contextmanager
     def _own_key(self, job: Job) -> Iterator[None]:

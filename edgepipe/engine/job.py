@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from edgepipe.engine.result import Outcome
-from edgepipe.engine.task import Json, Task
+from edgepipe.engine.task import Json, Seat, Task
 from edgepipe.engine.tree import Tree
 
 
@@ -16,6 +16,12 @@ class Job:
     values: dict[str, Json]
     fingerprint: dict[str, Json]
     key: str
+    seat: Seat | None = None
+
+    @property
+    def lane(self) -> str | None:
+        """Jobs of one lane run in turn, and use nothing of this machine. None is this machine."""
+        return self.seat.id if self.seat and not self.seat.on_host else None
 
     @property
     def memory_mb(self) -> float:

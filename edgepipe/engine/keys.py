@@ -9,6 +9,8 @@ from importlib import metadata, resources
 from edgepipe.engine.task import Json, Task
 from edgepipe.engine.tree import Tree, digest_of, digest_of_file, walk
 
+_SOURCE_SUFFIXES = (".py", ".j2", ".cpp", ".hpp", ".sh")
+
 ALL_PACKAGES = "installed Python packages"
 """A tool name for code that may import anything."""
 
@@ -36,7 +38,7 @@ def code_digest() -> str:
     """A digest of edgepipe's own source and templates."""
     packages = ("edgepipe", "edgepipe.templates")
     files = [file for package in packages for file in walk(str(resources.files(package)), package)]
-    return digest_of({name: digest_of_file(path) for name, path, _ in files if name.endswith((".py", ".j2"))})
+    return digest_of({name: digest_of_file(path) for name, path, _ in files if name.endswith(_SOURCE_SUFFIXES)})
 
 
 @functools.cache

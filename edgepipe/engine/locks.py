@@ -36,27 +36,22 @@ def hold(
         os.close(descriptor)
 
 
-class MachineLock:
-    """Builds hold it shared and a timing holds it alone, across all users and caches of this machine."""
+def hold_everywhere(name: str, alone: bool, waiting: Waiting) -> contextlib.AbstractContextManager[int]:
+    """A lock across all users and caches of this machine."""
+    # Not TMPDIR, which differs between users. A folder, since any user may open another's to lock it.
+    path = os.path.join(os.environ.get("EDGEPIPE_LOCK_DIR") or "/tmp", f"edgepipe-{name}.lock")
+    if not os.path.isdir(path):
+        with contextlib.suppress(FileExistsError):
+            os.makedirs(path)
+            os.chmod(path, 0o755)
+    return hold(path, shared=not alone, waiting=waiting, flags=os.O_RDONLY)
 
-    def __init__(self) -> None:
-        # Not TMPDIR, which differs between users. Folders, since any user may open another's to lock it.
-        folder = os.environ.get("EDGEPIPE_LOCK_DIR") or "/tmp"
-        self._queue = os.path.join(folder, "edgepipe-queue.lock")
-        self._machine = os.path.join(folder, "edgepipe-machine.lock")
 
-    @contextlib.contextmanager
-    def held(self, alone: bool, waiting: Waiting) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            # A waiting timing keeps the queue shut, or a stream of builds would starve it.
-            with self._hold(self._queue, alone, waiting):
-                stack.enter_context(self._hold(self._machine, alone, waiting))
-            yield
-
-    @staticmethod
-    def _hold(path: str, alone: bool, waiting: Waiting) -> contextlib.AbstractContextManager[int]:
-        if not os.path.isdir(path):
-            with contextlib.suppress(FileExistsError):
-                os.makedirs(path)
-                os.chmod(path, 0o755)
-        return hold(path, shared=not alone, waiting=waiting, flags=os.O_RDONLY)
+@contextlib.contextmanager
+def hold_machine(alone: bool, waiting: Waiting) -> Iterator[None]:
+    """Builds hold it shared, and a timing holds it alone."""
+    with contextlib.ExitStack() as stack:
+        # A waiting timing keeps the queue shut, or a stream of builds would starve it.
+        with hold_everywhere("queue", alone, waiting):
+            stack.enter_context(hold_everywhere("machine", alone, waiting))
+        yield

@@ -15,7 +15,7 @@ from edgepipe.engine.keys import fingerprint
 from edgepipe.engine.observer import Observer
 from edgepipe.engine.reasons import Journal
 from edgepipe.engine.result import Outcome, Result, State
-from edgepipe.engine.task import Json, Kind, Task, Value
+from edgepipe.engine.task import Json, Kind, Seat, Task, Value
 from edgepipe.engine.tree import digest_of
 from edgepipe.errors import EdgepipeError
 
@@ -87,11 +87,17 @@ class Scheduler:
         else:
             inputs = {name: self.outcomes[ref.task].result.outputs[ref.name] for name, ref in task.inputs.items()}
             values = {name: self._value(ref) for name, ref in task.values.items()}
-            if task.kind is Kind.PROBE:
+            if task.kind is not Kind.PROBE:
+                covered = fingerprint(task, inputs, values)
+                seat = task.occupies and self._value(task.occupies)
+                self._build(Job(task, inputs, values, covered, digest_of(covered), Seat(**seat) if seat else None))
+            elif self._executor and task.needs.device:
+                # In a lane of its own, since a device that does not answer must hold up nothing else.
+                self._build(Job(task, inputs, values, {}, "", Seat(task.id, on_host=False)))
+            elif self._executor or task.in_plans:
                 self._probe(task, Probe(task.hints | task.params, values, inputs, self._host.store.locate, self._host))
             else:
-                covered = fingerprint(task, inputs, values)
-                self._build(Job(task, inputs, values, covered, digest_of(covered)))
+                self._finish(Outcome(task, State.WILL_RUN, causes=(task.id,), reasons=("it is never cached",)))
 
     def _blocked(self, task: Task) -> Outcome | None:
         unmet = [

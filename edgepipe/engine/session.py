@@ -14,6 +14,7 @@ from edgepipe.engine.executor import LocalExecutor
 from edgepipe.engine.lease import Lease
 from edgepipe.engine.observer import Observer
 from edgepipe.engine.reasons import Journal
+from edgepipe.engine.resources import Resources
 from edgepipe.engine.scheduler import Scheduler
 from edgepipe.engine.store import Store
 from edgepipe.engine.task import Task
@@ -51,9 +52,11 @@ def open_session(cache: Cache, vault: Vault, scope: str) -> Iterator[Session]:
     with contextlib.closing(Lease(cache)) as lease:
         digests = FileDigests(memo.with_suffix(".files"))
         journal = Journal(memo.with_suffix(".keys"), memo.with_suffix(".details"))
+        host = Host(vault, Store(cache, lease, digests), Resources())
         try:
-            yield Session(Host(vault, Store(cache, lease, digests)), journal)
+            yield Session(host, journal)
         finally:
+            host.resources.close()
             with contextlib.suppress(OSError):  # memos only save time, and must not hide why a run ended
                 digests.save(lease.folder)
                 journal.save(lease.folder)

@@ -40,6 +40,14 @@ class Value:
 
 
 @dataclass(frozen=True, slots=True)
+class Seat:
+    """A device that is reached over a link, and does one task at a time."""
+
+    id: str
+    on_host: bool  # the link leads back to this machine
+
+
+@dataclass(frozen=True, slots=True)
 class Needs:
     process: Process = Process.COORDINATOR
     cores: int = 1  # cut down to what the run has; 0 for a task that only waits
@@ -59,9 +67,11 @@ class Task:
     inputs: dict[str, Output] = field(default_factory=dict)
     values: dict[str, Value] = field(default_factory=dict)
     after: tuple[str, ...] = ()  # must have succeeded; not in the key
+    occupies: Value | None = None  # a Seat, as JSON; not in the key
     needs: Needs = field(default_factory=Needs)
     cache: bool = True
     keyed_on_code: bool = True  # false for downloads, which outlive an upgrade of edgepipe
+    in_plans: bool = True  # false for a probe that `plan` can do without
     turn: int = 0  # lower turns start first
 
     @property
@@ -74,6 +84,7 @@ class Task:
 
     def dependencies(self) -> list[str]:
         named = [ref.task for ref in self.inputs.values()] + [ref.task for ref in self.values.values()]
+        named += [self.occupies.task] if self.occupies else []
         return list(dict.fromkeys([*named, *self.after]))
 
 

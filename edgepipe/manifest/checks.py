@@ -3,6 +3,7 @@
 The manifest may lack parts that were wrong. What was written is in the nodes, so that one mistake is reported once.
 """
 
+import difflib
 import itertools
 from collections.abc import Iterator
 
@@ -11,6 +12,7 @@ import networkx as nx
 from edgepipe.errors import unknown
 from edgepipe.manifest.nodes import Keys, Node, Problem, Table, follow, problem_at
 from edgepipe.manifest.schema import Manifest
+from edgepipe.runtimes.registry import runtime_names
 from edgepipe.sources.source import Scheme, Source
 from edgepipe.steps.command import command_problems
 
@@ -20,7 +22,7 @@ Found = Iterator[tuple[Keys, str]]
 
 
 def cross_check(manifest: Manifest, nodes: Table) -> list[Problem]:
-    checks = (_sections, _commands, _step_sources, _step_cycles, _metrics)
+    checks = (_sections, _commands, _step_sources, _step_cycles, _metrics, _sdks)
     return [problem_at(nodes, keys, message) for check in checks for keys, message in check(manifest, nodes)]
 
 
@@ -40,6 +42,8 @@ def sources_in(manifest: Manifest) -> Iterator[tuple[Keys, Source]]:
     for section, data in (("calibration", manifest.calibration), ("evaluation", manifest.evaluation)):
         yield from (((section, "source", index), source) for index, source in enumerate((data and data.source) or []))
     yield from ((("metrics", name), function.source) for name, function in manifest.metrics.items())
+    for name, sdks in manifest.sdks.items():
+        yield from ((("sdks", name, platform, "source"), sdk.source) for platform, sdk in sdks.items())
     function = manifest.preprocess and manifest.preprocess.function
     single = {
         ("model", "source"): manifest.model and manifest.model.source,
@@ -93,6 +97,14 @@ def _step_cycles(manifest: Manifest, nodes: Table) -> Found:
             ring = [*cycle, cycle[0]]
             keys = ("steps", ring[0], "inputs", reads[ring[0], ring[1]])
             yield keys, f"these steps need each other: {' -> '.join(ring)}; remove one of the inputs"
+
+
+def _sdks(manifest: Manifest, nodes: Table) -> Found:
+    # A lab's file serves many manifests, so only a near miss of a name is a mistake.
+    known = [*runtime_names(), *manifest.runtimes]
+    for name in manifest.sdks.keys() - known:
+        if difflib.get_close_matches(name.lower(), known, cutoff=0.85):
+            yield ("sdks", name), unknown("runtime or label", name, known)
 
 
 def _metrics(manifest: Manifest, nodes: Table) -> Found:

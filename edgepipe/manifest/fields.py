@@ -118,6 +118,16 @@ def _function(given: Any) -> Function:
 FunctionField = Annotated[Function, PlainValidator(_function, json_schema_input_type=str)]
 
 
+def _host_path(given: Any) -> str:
+    if not isinstance(given, Text) or not given:
+        raise ValueError("expected a path")
+    return os.path.join(given.mark.origin.folder, os.path.expanduser(given))
+
+
+HostPath = Annotated[str, PlainValidator(_host_path, json_schema_input_type=str)]
+"""Named to a tool, and not read by us."""
+
+
 def _inner_path(value: str) -> str:
     clean = os.path.normpath(value)
     if Path(clean).is_absolute() or clean.split("/")[0] in (".", ".."):

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from edgepipe.manifest.devices import Device, Sdks
 from edgepipe.manifest.fields import (
     Cosine,
     Count,
@@ -24,7 +25,6 @@ from edgepipe.manifest.preprocess import Preprocess
 Precision = Literal["fp32", "fp16", "int8", "w8a16"]
 Requirement = Annotated[str, matching(r"[A-Za-z0-9][\w.\[\],-]*==[\w.+!]+", "pinned; write NAME==VERSION")]
 VariableName = Annotated[str, matching(r"[A-Za-z_]\w*", "the name of an environment variable")]
-DeviceUrl = Annotated[str, matching(r"local|adb://\S*|ssh://\S+|.*\$\{.*", "local, adb://SERIAL or ssh://HOST")]
 
 
 class Step(Section):
@@ -89,11 +89,6 @@ class Quantize(Section):
     keep_float: OneOrMore[str] | None = Field(None, description="Patterns for the names or types of layers.")
 
 
-class Device(Section):
-    url: DeviceUrl
-    optional: bool = Field(False, description="Skip its variants when it is absent.")
-
-
 class Thresholds(Section):
     min_cosine: Cosine | None = None
     min_centered_cosine: Cosine | None = Field(None, description="After subtracting the reference's mean over samples.")
@@ -146,6 +141,8 @@ class Benchmark(Section):
     warmup: int = Field(3, ge=0, description="Untimed runs after the first.")
     min_runs: Count = 10
     min_seconds: float = Field(0.5, ge=0)
+    cool_below_c: float = Field(70, description="Each process waits until the device is this cool, and not throttled.")
+    cool_seconds: float = Field(60, ge=0, description="The longest such wait.")
 
 
 def _by_label(given: Any) -> Any:
@@ -162,13 +159,6 @@ def _by_label(given: Any) -> Any:
 _NAMES_SCHEMA = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}
 
 
-def _by_platform(given: Any) -> Any:
-    return given if isinstance(given, dict) and "url" not in given else {"any": given}
-
-
-Sdk = Annotated[dict[str, SourceField], ShortForm(_by_platform, lambda full: full["additionalProperties"])]
-
-
 class Manifest(Section):
     name: Name | None = Field(None, description="Default: the file's stem.")
     extends: OneOrMore[str] | None = Field(None, description="Mappings merge; everything else is replaced.")
@@ -182,7 +172,7 @@ class Manifest(Section):
     devices: dict[Name, Annotated[Device, stands_for(SHORT_FORMS["devices", "*"])]] = Field(
         default_factory=lambda: {"host": Device(url="local")}, min_length=1
     )
-    sdks: dict[Name, Sdk] = {}
+    sdks: dict[Name, Sdks] = Field({}, description="By runtime or label.")
     runtimes: Annotated[dict[Name, RuntimeEntry], ShortForm(_by_label, lambda _: _NAMES_SCHEMA)] = {}
     benchmark: Benchmark = Field(default_factory=Benchmark)
     gates: Gates = Field(default_factory=Gates)

@@ -1,6 +1,6 @@
 """Settles how a variant runs, once its device's facts are known."""
 
-from edgepipe.devices.device import Facts
+from edgepipe.devices.facts import Facts
 from edgepipe.engine.context import Probe
 from edgepipe.engine.result import Result
 from edgepipe.errors import UnavailableError
@@ -24,7 +24,7 @@ def configure(probe: Probe) -> Result:
     threads = params["threads"] or min(DEFAULT_THREADS, facts.cores, len(cpus) if cpus else facts.cores)
     setup = {"backend": backend, "precision": params["precision"], "threads": threads, "options": params["options"]}
     hardware = {"arch": facts.arch, "cpu": facts.cpu, "features": facts.features}
-    return Result(value={"runtime": runtime.name, "setup": setup, "cpus": cpus, "hardware": hardware})
+    return Result(value={"setup": setup, "cpus": cpus, "hardware": hardware})
 
 
 def choose_cpus(cores: str | None, facts: Facts) -> list[int] | None:

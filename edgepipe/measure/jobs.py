@@ -1,54 +1,110 @@
 """Hands one job to the runner on a device, and brings back what it wrote."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgepipe.devices.connect import open_device
-from edgepipe.engine.context import Context
+from edgepipe import NO_TELEMETRY
+from edgepipe.devices.connect import address_of, open_device
+from edgepipe.devices.device import RESULTS, Device, Shipment
+from edgepipe.devices.platforms import Platform
+from edgepipe.engine.children import python_module
+from edgepipe.engine.context import HostContext
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT, Json
-from edgepipe.errors import TaskError
+from edgepipe.engine.tree import digest_of
+from edgepipe.errors import InputError, TaskError
 from edgepipe.runtimes.registry import runtime_named
+from edgepipe.toolchains.choice import NATIVE, PARTS
+from edgepipe.toolchains.elf import unmet
+
+_HARNESS, _JOB_FILE = "edgepipe.runner.harness", "job.json"
+_GRACE_SECONDS = 30  # the runner's own alarm is for when the host cannot stop it
 
 
 @dataclass(frozen=True)
 class Finished:
     report: dict[str, Json]
     folder: Path
-    model: Path
 
     @property
     def outputs(self) -> Path:
         return self.folder / "outputs.bin"
 
 
-def run_job(context: Context, timing: Json = None, trace: bool = False) -> Finished:
-    """Without a `samples` input, the model is only loaded."""
-    configured, signature = context.values["configured"], context.values["signature"]
-    runtime, device = runtime_named(configured["runtime"]), open_device(context)
-    model = context.readable("model", runtime.model_file)
-    names = {side: [tensor["name"] for tensor in signature[side]] for side in ("inputs", "outputs")}
-    job = {
-        "adapter": runtime.adapter,
-        "setup": {"model": device.push(model), **names, **configured["setup"]},
-        "inputs": device.push(context.path("samples")) if "samples" in context.inputs else None,
-        "results": "results",
-        "cpus": configured["cpus"],
-        "timing": timing,
-        "trace": trace,
-    }
-    job_file = context.folder / "job.json"
-    job_file.write_text(json.dumps(job))
-    device.run(runtime.name, [*device.python, "edgepipe.runner.harness", device.push(job_file)])
-    folder = device.pull(job["results"])
-    report = json.loads((folder / "report.json").read_text())
-    if "error" in report:
-        raise context.failure(report["error"])
-    if report["backend_used"] != configured["setup"]["backend"]:
-        raise TaskError(f"{runtime.name} ran on {report['backend_used']}, not {configured['setup']['backend']}")
-    return Finished(report | {"uploaded_bytes": device.uploaded_bytes}, folder, model)
+class Runner:
+    """Without a `model` input it only starts, and without `samples` it only loads the model."""
+
+    def __init__(self, context: HostContext) -> None:
+        self._context = context
+        self._runtime = runtime_named(context.params["runtime"])
+        self.device: Device = open_device(context)
+
+    def push(self) -> dict[str, str]:
+        members = {"model": self._runtime.model_file}
+        trees = {name: self._context.inputs.get(name) for name in (*PARTS, "model", "samples")}
+        return self.device.push(
+            {name: Shipment(tree, members.get(name, tree.root)) for name, tree in trees.items() if tree and tree.files}
+        )
+
+    def run(self, timing: Json = None, trace: bool = False) -> Finished:
+        """One attempt."""
+        context, paths, configured = self._context, self.push(), self._context.values.get("configured")
+        samples = context.inputs["samples"].size if "samples" in paths else 0
+        seconds = address_of(context).seconds_for(0 if timing else samples) + (timing["min_seconds"] if timing else 0)
+        job = {
+            "adapter": self._runtime.adapter,
+            "setup": configured and self._setup(paths["model"], configured["setup"]),
+            "inputs": paths.get("samples"),
+            "results": RESULTS,
+            "cpus": configured and configured["cpus"],
+            "timing": timing,
+            "trace": trace,
+            "seconds": math.ceil(seconds) + _GRACE_SECONDS,
+        }
+        argv, env = self._command(paths)
+        files = {_JOB_FILE: json.dumps(job, ensure_ascii=False)}
+        self.device.run(self._runtime.name, [*argv, _JOB_FILE], env | NO_TELEMETRY, files, seconds)
+        folder = self.device.pull()
+        report = json.loads((folder / "report.json").read_text(encoding="utf-8", errors="replace"))
+        if "error" in report:
+            raise context.failure(report["error"])
+        if configured and report["backend_used"] != configured["setup"]["backend"]:
+            raise TaskError(
+                f"{self._runtime.name} ran on {report['backend_used']}, not {configured['setup']['backend']}"
+            )
+        return Finished(report | {"uploaded_bytes": self.device.uploaded_bytes}, folder)
+
+    def _setup(self, model: str, settings: Json) -> Json:
+        inputs, signature = self._context.inputs, self._context.values["signature"]
+        names = {side: [tensor["name"] for tensor in signature[side]] for side in ("inputs", "outputs")}
+        made_by = digest_of([settings, "runtime" in inputs and inputs["runtime"].digest])[:16]
+        return {"model": model, "state": f"{self.device.state_folder(inputs['model'])}/{made_by}", **names, **settings}
+
+    def _command(self, paths: dict[str, str]) -> tuple[list[str], dict[str, str]]:
+        if "runner" not in self._context.values:
+            return python_module(_HARNESS), {}
+        if self._context.values["runner"]["kind"] == NATIVE:
+            return [paths["program"]], {"LD_LIBRARY_PATH": paths["runtime"]}
+        bytecode = self.device.state_folder(self._context.inputs["runtime"])
+        env = {"PYTHONPATH": ":".join(paths[part] for part in PARTS), "PYTHONPYCACHEPREFIX": bytecode}
+        return ["python3", "-S", "-m", _HARNESS], env | {"OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
 
 
-def infer(context: Context) -> Made:
-    return Made({OUT: run_job(context).outputs})
+def run_job(context: HostContext, trace: bool = False) -> Finished:
+    runner = Runner(context)
+    return runner.device.attempt(lambda: runner.run(trace=trace))
+
+
+def check_runner(context: HostContext) -> Made:
+    """Starts the runner alone, so that a missing library is named before any model is sent."""
+    demands = context.values["runner"]["demands"] if "runner" in context.values else []
+    if faults := list(unmet(demands, Platform(**context.values["platform"]))):
+        raise InputError("\n".join(f"{address_of(context)}: {fault}" for fault in faults))
+    return Made(value=run_job(context).report)
+
+
+def infer(context: HostContext) -> Made:
+    finished = run_job(context)
+    return Made({OUT: finished.outputs}, {"uploaded_bytes": finished.report["uploaded_bytes"]})

@@ -1,30 +1,60 @@
 """Times a model in one fresh process."""
 
-import numpy as np
+import dataclasses
+import time
 
-from edgepipe.engine.context import Context
+from edgepipe.devices.conditions import Conditions, read_conditions, was_throttled
+from edgepipe.devices.device import Device
+from edgepipe.engine.children import python_module
+from edgepipe.engine.context import HostContext
 from edgepipe.engine.result import Made
+from edgepipe.engine.task import Json
 from edgepipe.errors import TaskError
-from edgepipe.measure.jobs import run_job
-from edgepipe.runner.tensors import Array, read_samples
+from edgepipe.measure.jobs import Finished, Runner
 
-_TOLERANCE = 1e-2  # threads may add in another order from run to run
+_MAX_TIMED_RUNS = 10_000  # unless min_runs asks for more; keeps a model of microseconds from filling the results
+_POLL_SECONDS = 1
 
 
-def time_model(context: Context) -> Made:
-    finished = run_job(context, timing=context.params["protocol"])
-    timed, checked = next(read_samples(finished.outputs)), next(read_samples(context.path("checked")))
-    if changed := [name for name in checked if not same_answer(timed[name], checked[name])]:
+def time_model(context: HostContext) -> Made:
+    runner, protocol = Runner(context), context.params["protocol"] | {"max_runs": _MAX_TIMED_RUNS}
+
+    def measure() -> tuple[Finished, Json]:
+        runner.push()  # first, since an upload warms a phone too
+        before, waited = _cool_down(context, runner.device, protocol["cool_below_c"], protocol["cool_seconds"])
+        finished = runner.run(timing=protocol)
+        after = read_conditions(runner.device.ask)
+        conditions = {"before": dataclasses.asdict(before), "after": dataclasses.asdict(after)}
+        return finished, conditions | {"cooled_seconds": waited, "throttled": was_throttled(before, after)}
+
+    finished, conditions = runner.device.attempt(measure)
+    with context.using_host():
+        _recheck(context, finished)
+    return Made(value=finished.report | {"conditions": conditions})
+
+
+def _cool_down(context: HostContext, device: Device, limit_c: float, seconds: float) -> tuple[Conditions, float]:
+    started, waited = time.monotonic(), 0.0
+    while True:
+        now = read_conditions(device.ask)
+        if waited >= seconds or not (now.throttled or (now.temperature_c or limit_c) > limit_c):
+            return now, round(waited, 1)
+        context.progress("waiting for the device to cool")
+        time.sleep(_POLL_SECONDS)
+        waited = time.monotonic() - started
+
+
+def _recheck(context: HostContext, finished: Finished) -> None:
+    """Nearly always the bytes are the same, and no numpy is needed to see it."""
+    timed, checked = finished.outputs.read_bytes(), context.path("checked")
+    with open(checked, "rb") as file:
+        if timed and file.read(len(timed)) == timed:
+            return
+    changed = context.folder / "changed.txt"
+    arguments = map(str, (finished.outputs, checked, changed))
+    context.run("comparing the outputs", [*python_module(f"{__package__}.recheck"), *arguments])
+    if names := changed.read_text(encoding="utf-8"):
         raise TaskError(
-            f"while it was timed, the model gave another {', '.join(changed)} than when it was checked; "
+            f"while it was timed, the model gave another {names} than when it was checked; "
             "it keeps state or draws random numbers, so its latency proves nothing"
         )
-    return Made(value=finished.report)
-
-
-def same_answer(timed: Array, checked: Array) -> bool:
-    if timed.shape != checked.shape:
-        return False
-    differs = timed != checked  # leaves out infinities that match
-    error = np.linalg.norm(timed[differs].astype(np.float64) - checked[differs])
-    return bool(error <= _TOLERANCE * np.linalg.norm(checked[np.isfinite(checked)].astype(np.float64)))

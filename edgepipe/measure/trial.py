@@ -3,7 +3,7 @@
 import json
 import pkgutil
 
-from edgepipe.engine.context import Context
+from edgepipe.engine.context import Context, HostContext
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT
 from edgepipe.errors import TaskError
@@ -11,25 +11,15 @@ from edgepipe.measure.jobs import run_job
 from edgepipe.runtimes.registry import runtime_named
 
 OPTIONS_FILE = "options.json"
+TRACE = "trace"
 
 
-def try_model(context: Context) -> Made:
+def try_model(context: HostContext) -> Made:
     """Writes the settings that go with the model's file wherever it is deployed."""
-    configured = context.values["configured"]
-    runtime, setup = runtime_named(configured["runtime"]), configured["setup"]
-    quantized = setup["precision"] == "int8"
-    finished = run_job(context, trace=quantized)
-    share: float | None = 0.0
-    if quantized:
-        counts = pkgutil.resolve_name(runtime.count_macs)(finished.folder, finished.model)
-        share = counts and counts[0] / (counts[1] or 1)
-        if share == 0:
-            raise TaskError(
-                f"{runtime.name} runs none of this model's multiplications in int8, so its numbers would be those "
-                "of float. Check `keep_float` and the runtime's options, or ask for fp32 only."
-            )
+    setup = context.values["configured"]["setup"]
+    finished = run_job(context, trace=setup["precision"] == "int8")
     options = {
-        "runtime": runtime.name,
+        "runtime": context.params["runtime"],
         "precision": setup["precision"],
         "threads": setup["threads"],
         "settings": finished.report["settings"],
@@ -37,4 +27,18 @@ def try_model(context: Context) -> Made:
     }
     target = context.folder / OPTIONS_FILE
     target.write_text(json.dumps(options, indent=2) + "\n")
-    return Made({OUT: target}, {"int8_share": share, "backend_used": finished.report["backend_used"]})
+    value = {key: finished.report[key] for key in ("backend_used", "runtime_version", "uploaded_bytes")}
+    return Made({OUT: target, TRACE: finished.folder}, value)
+
+
+def count_int8(context: Context) -> Made:
+    """The share of multiply-accumulates in int8, or None where the trace does not show it."""
+    runtime = runtime_named(context.params["runtime"])
+    model = context.readable("model", runtime.model_file)
+    counts = pkgutil.resolve_name(runtime.count_macs)(context.copy(TRACE), model)
+    if counts and not counts[0]:
+        raise TaskError(
+            f"{runtime.name} runs none of this model's multiplications in int8, so its numbers would be those "
+            "of float. Check `keep_float` and the runtime's options, or ask for fp32 only."
+        )
+    return Made(value=counts and counts[0] / counts[1])

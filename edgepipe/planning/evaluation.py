@@ -3,16 +3,23 @@
 from dataclasses import dataclass
 
 from edgepipe.data.kinds import TRANSFORMS
-from edgepipe.devices.connect import LOCAL
+from edgepipe.data.listing import listing_tasks
 from edgepipe.engine.keys import ALL_PACKAGES
 from edgepipe.engine.task import Kind, Needs, Output, Process, Task, Value
+from edgepipe.manifest.checks import sources_in
+from edgepipe.manifest.devices import LOCAL, Device
 from edgepipe.manifest.nodes import Keys, problem_at
 from edgepipe.manifest.schema import Model
 from edgepipe.models.tasks import MODEL
 from edgepipe.planning.builder import Builder
 from edgepipe.planning.data import EVALUATION_FILES, evaluation_crops, evaluation_samples, has_real_data
-from edgepipe.planning.running import place, plan_device
+from edgepipe.planning.devices import RunnerTasks, plan_device
+from edgepipe.planning.running import place
 from edgepipe.runtimes.registry import REFERENCE
+from edgepipe.sources.source import Scheme
+from edgepipe.sources.tasks import fetch
+
+_REFERENCE_SECONDS = 86_400  # no manifest can raise it
 
 
 @dataclass(frozen=True)
@@ -27,14 +34,21 @@ class EvaluationTasks:
 
 def plan_evaluation(builder: Builder, model: Model) -> EvaluationTasks:
     samples, classifier = evaluation_samples(builder), _plan_output_names(builder, model)
-    host = plan_device(builder, "probe this machine", "this machine", LOCAL)
-    placement = place(builder, "the float reference", Output(MODEL), host, REFERENCE)
+    host = plan_device(builder, "this machine", Device(url=LOCAL, timeout_seconds=_REFERENCE_SECONDS))
+    placement = place(builder, "the float reference", Output(MODEL), RunnerTasks(host, "onnxruntime", None), REFERENCE)
     reference = builder.add(placement.inference(samples, after=(classifier,)))
     real = has_real_data(builder)
     scored = model.task.name == "classification" or builder.manifest.metrics
     labels = _plan_labels(builder, model, classifier, reference) if real and scored else None
     score = plan_score(builder, placement.name, reference, samples, classifier, labels)
     return EvaluationTasks(real, samples, classifier, reference, labels, score)
+
+
+def plan_downloads(builder: Builder) -> None:
+    """For `build`: what only `run` reads, so that it will need no network."""
+    for keys, source in sources_in(builder.manifest):
+        if keys[0] not in ("steps", "sdks") and source.scheme not in (Scheme.PATH, Scheme.STEP):
+            builder.source(keys, source, listing_tasks if keys[1] == "source" and keys[0] != "model" else fetch)
 
 
 def plan_score(

@@ -36,7 +36,7 @@ def forecast(name: str, variants: list[str], scheduler: Scheduler) -> Forecast:
         outcome = scheduler.outcomes[task_id]
         task = outcome.task
         needs = list(dict.fromkeys(each for other in scheduler.graph.pred[task_id] for each in stands_for[other]))
-        if task.kind is Kind.PROBE and outcome.state is not State.FAILED:
+        if task.kind is Kind.PROBE and outcome.state not in (State.FAILED, State.WILL_RUN):
             stands_for[task_id] = needs
             continue
         shown_id = task.title if task.kind is Kind.TIMING else task_id  # one line for all of a variant's processes

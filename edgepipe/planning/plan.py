@@ -10,9 +10,9 @@ from edgepipe.manifest.load import Loaded
 from edgepipe.manifest.nodes import ManifestError
 from edgepipe.manifest.variants import select_variants
 from edgepipe.planning.builder import Builder
-from edgepipe.planning.evaluation import EvaluationTasks, plan_evaluation
+from edgepipe.planning.devices import plan_device, plan_runner
+from edgepipe.planning.evaluation import EvaluationTasks, plan_downloads, plan_evaluation
 from edgepipe.planning.model import plan_model
-from edgepipe.planning.running import plan_device
 from edgepipe.planning.steps import plan_steps
 from edgepipe.planning.variants import VariantTasks, plan_variant
 
@@ -38,20 +38,27 @@ def make_plan(loaded: Loaded, vault: Vault, measures: bool, only: Sequence[str] 
         raise InputError("\n".join(map(str, early)))
     chosen = select_variants(loaded.variants, only)
     possible = [variant for variant in chosen if not variant.impossible]
-    devices, evaluation = {}, None
+    evaluation = None
     if manifest.model and possible:
         plan_model(builder, manifest.model)
         evaluation = plan_evaluation(builder, manifest.model) if measures else None
-    for name in dict.fromkeys(variant.device for variant in possible):
-        device = manifest.devices[name]
-        after = builder.guard(("devices", name), optional=device.optional)
-        devices[name] = plan_device(builder, f"probe device {name}", name, device.url, after)
+        if not measures:
+            plan_downloads(builder)
+    names = dict.fromkeys(each.device for each in possible)
+    devices = {name: plan_device(builder, name, manifest.devices[name], reached=measures) for name in names}
+    runners = {
+        (name, label): plan_runner(builder, devices[name], label, runtime)
+        for name, label, runtime in dict.fromkeys((each.device, each.label, each.runtime) for each in possible)
+    }
     variants = [
-        VariantTasks(each) if each.impossible else plan_variant(builder, each, devices[each.device], evaluation)
+        VariantTasks(each)
+        if each.impossible
+        else plan_variant(builder, each, runners[each.device, each.label], evaluation)
         for each in chosen
     ]
+    probes = {name: device.probe for name, device in devices.items() if device.probe}
     steps = plan_steps(builder, everything=not only)
     if builder.problems:
         raise ManifestError(builder.problems)
     tasks = list(builder.tasks.values())
-    return Plan(tasks, measures, variants, evaluation, devices, steps, builder.sources, builder.noting)
+    return Plan(tasks, measures, variants, evaluation, probes, steps, builder.sources, builder.noting)

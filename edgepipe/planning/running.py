@@ -3,11 +3,11 @@
 import dataclasses
 from dataclasses import dataclass
 
-from edgepipe.engine.task import Json, Kind, Needs, Output, Process, Task, Value
+from edgepipe.engine.task import Json, Kind, Needs, Output, Task, Value
 from edgepipe.measure.configure import DEFAULT_THREADS
 from edgepipe.models.tasks import MODEL
 from edgepipe.planning.builder import Builder
-from edgepipe.runtimes.registry import runtime_named
+from edgepipe.planning.devices import RunnerTasks
 
 
 @dataclass(frozen=True)
@@ -17,46 +17,30 @@ class Placement:
     name: str
     configure: str
     model: Output
+    runner: RunnerTasks
     needs: Needs
 
-    def task(
-        self, verb: str, function: str, process: Process, inputs: dict[str, Output], after: tuple[str, ...] = ()
-    ) -> Task:
-        return Task(
-            f"{verb} {self.name}",
-            f"edgepipe.measure.{function}",
-            inputs={"model": self.model, **inputs},
-            values={"configured": Value(self.configure), "signature": Value(MODEL)},
-            after=after,
-            needs=dataclasses.replace(self.needs, process=process),
-        )
+    def task(self, verb: str, function: str, inputs: dict[str, Output], after: tuple[str, ...] = ()) -> Task:
+        values = {"configured": Value(self.configure), "signature": Value(MODEL)}
+        task = self.runner.task(f"{verb} {self.name}", function, {"model": self.model, **inputs}, values, self.needs)
+        return dataclasses.replace(task, after=(*task.after, *after))
 
     def inference(self, samples: str, after: tuple[str, ...] = ()) -> Task:
-        return self.task("run", "jobs:infer", Process.COORDINATOR, {"samples": Output(samples)}, after)
-
-
-def plan_device(builder: Builder, task_id: str, name: str, url: str, after: tuple[str, ...] = ()) -> str:
-    params = {"name": name, "url": builder.vault.conceal(url)}
-    return builder.add(Task(task_id, "edgepipe.devices.connect:probe_device", Kind.PROBE, params, after=after))
+        return self.task("run", "jobs:infer", {"samples": Output(samples)}, after)
 
 
 def place(
-    builder: Builder, name: str, model: Output, device: str, settings: Json, after: tuple[str, ...] = ()
+    builder: Builder, name: str, model: Output, runner: RunnerTasks, settings: Json, after: tuple[str, ...] = ()
 ) -> Placement:
-    """`device` is its probe. `settings` has a runtime, backend, precision, threads, cores and options."""
+    """`settings` has a runtime, backend, precision, threads, cores and options."""
+    assert runner.device.probe
     configure = Task(
         f"configure {name}",
         "edgepipe.measure.configure:configure",
         Kind.PROBE,
         settings,
-        values={"facts": Value(device)},
+        values={"facts": Value(runner.device.probe, "facts")},
         after=after,
     )
-    needs = Needs(
-        cores=settings["threads"] or DEFAULT_THREADS,
-        memory_mb=200,
-        copies={"model": 4},
-        tools=(runtime_named(settings["runtime"]).package, "numpy"),
-        device=builder.tasks[device].params["url"],
-    )
-    return Placement(name, builder.add(configure), model, needs)
+    needs = Needs(cores=settings["threads"] or DEFAULT_THREADS, memory_mb=200, copies={"model": 4})
+    return Placement(name, builder.add(configure), model, runner, needs)

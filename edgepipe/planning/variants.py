@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 
 from edgepipe.engine.task import Kind, Needs, Output, Process, Task, Value, distinct_id
 from edgepipe.manifest.variants import Variant
+from edgepipe.measure.trial import TRACE
 from edgepipe.models.tasks import MODEL
 from edgepipe.planning.builder import Builder
 from edgepipe.planning.data import one_calibration_sample
+from edgepipe.planning.devices import RunnerTasks
 from edgepipe.planning.evaluation import EvaluationTasks, plan_score
 from edgepipe.planning.quantization import plan_recipe
 from edgepipe.planning.running import Placement, place
@@ -17,20 +19,24 @@ from edgepipe.runtimes.runtime import ModelRequest
 
 @dataclass
 class VariantTasks:
-    """Ids. An impossible variant has none, and `build` stops after the trial."""
+    """Ids. An impossible variant has none. `build` stops after the trial or, for a stated target, before it."""
 
     variant: Variant
-    optional: bool = False
+    runner: RunnerTasks | None = None
     model: Output | None = None
     configure: str | None = None
     trial: str | None = None
+    share: str | None = None
+    inference: str | None = None
     compare: str | None = None
     score: str | None = None
     gate: str | None = None
     timings: list[str] = field(default_factory=list)
 
 
-def plan_variant(builder: Builder, variant: Variant, device: str, evaluation: EvaluationTasks | None) -> VariantTasks:
+def plan_variant(
+    builder: Builder, variant: Variant, runner: RunnerTasks, evaluation: EvaluationTasks | None
+) -> VariantTasks:
     quantized = variant.precision == "int8"
     recipe = plan_recipe(builder, variant) if quantized else None
     request = ModelRequest(variant.label, variant.precision, variant.convert_args, Output(MODEL), recipe)
@@ -38,18 +44,29 @@ def plan_variant(builder: Builder, variant: Variant, device: str, evaluation: Ev
     after = builder.guard(("runtimes", variant.label))
     for task in making:
         builder.add(dataclasses.replace(task, after=(*task.after, *after)))
-    keys = ("runtime", "backend", "precision", "threads", "cores", "options")
-    placement = place(builder, variant.id, model, device, {key: getattr(variant, key) for key in keys}, after)
+    tasks = VariantTasks(variant, runner, model)
     # An int8 model must run once, to show which of its layers really are int8.
     sample = {"samples": Output(one_calibration_sample(builder))} if quantized else {}
-    trial = placement.task("load", "trial:try_model", Process.SHARED, sample)
-    trial = dataclasses.replace(trial, needs=dataclasses.replace(trial.needs, cores=1))
-    optional = builder.manifest.devices[variant.device].optional
-    tasks = VariantTasks(variant, optional, model, placement.configure, builder.add(trial))
+    if runner.device.probe is None:
+        return tasks
+    keys = ("runtime", "backend", "precision", "threads", "cores", "options")
+    placement = place(builder, variant.id, model, runner, {key: getattr(variant, key) for key in keys}, after)
+    trial = placement.task("load", "trial:try_model", sample)
+    tasks.configure = placement.configure
+    tasks.trial = builder.add(dataclasses.replace(trial, needs=dataclasses.replace(trial.needs, cores=1)))
+    if quantized:
+        count = Task(
+            f"count int8 in {variant.id}",
+            "edgepipe.measure.trial:count_int8",
+            params={"runtime": variant.runtime},
+            inputs={"model": model, TRACE: Output(tasks.trial, TRACE)},
+            needs=Needs(Process.SHARED),
+        )
+        tasks.share = builder.add(count)
     if evaluation:
-        outputs = builder.add(placement.inference(evaluation.samples, after=(trial.id,)))
-        gate = _plan_checks(builder, tasks, outputs, evaluation)
-        tasks.timings = _plan_timings(builder, placement, evaluation.samples, outputs, gate)
+        tasks.inference = builder.add(placement.inference(evaluation.samples, after=(tasks.share or tasks.trial,)))
+        gate = _plan_checks(builder, tasks, tasks.inference, evaluation)
+        tasks.timings = _plan_timings(builder, placement, evaluation.samples, tasks.inference, gate)
     return tasks
 
 
@@ -82,8 +99,10 @@ def _plan_checks(builder: Builder, tasks: VariantTasks, outputs: str, evaluation
 def _plan_timings(builder: Builder, placement: Placement, samples: str, outputs: str, gate: str) -> list[str]:
     """Variants take turns, so that heat or a busy moment does not fall on one of them alone."""
     benchmark, inputs = builder.manifest.benchmark, {"samples": Output(samples), "checked": Output(outputs)}
-    task = placement.task("time", "timing:time_model", Process.SHARED, inputs, (gate, *builder.guard(("benchmark",))))
-    task = dataclasses.replace(task, kind=Kind.TIMING, params={"protocol": benchmark.model_dump(exclude={"processes"})})
+    task = placement.task("time", "timing:time_model", inputs, (gate, *builder.guard(("benchmark",))))
+    task = dataclasses.replace(
+        task, kind=Kind.TIMING, params=task.params | {"protocol": benchmark.model_dump(exclude={"processes"})}
+    )
     return [
         builder.add(dataclasses.replace(task, id=distinct_id(task.id, f"{turn:012x}"), turn=turn))
         for turn in range(benchmark.processes)

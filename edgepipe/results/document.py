@@ -43,6 +43,11 @@ class Latency:
     high: float
     samples: list[list[float]]
     disturbed: bool  # other programs held up its threads, so these are only upper bounds
+    throttled: bool  # the device had slowed itself down, with the same effect
+
+    @property
+    def is_upper_bound(self) -> bool:
+        return self.disturbed or self.throttled
 
 
 @dataclass
@@ -57,6 +62,9 @@ class VariantResult:
     status: Status
     error: str | None = None
     backend_used: str | None = None
+    runner: str | None = None
+    runtime_version: str | None = None
+    runner_dir: str | None = None
     emulated: bool = False
     uploaded_bytes: int = 0
     model: ModelFile | None = None
@@ -69,6 +77,7 @@ class VariantResult:
     idle_memory_mb: float | None = None
     waiting_share: float | None = None
     cpus: list[int] | None = None
+    conditions: list[Json] = field(default_factory=list)
 
 
 @dataclass

@@ -13,11 +13,11 @@ def is_disturbed(waiting_share: float | None, threads: int, cores: int) -> bool:
     return threads <= cores and (waiting_share or 0) > _CROWDED
 
 
-def summarize(samples: list[list[float]], disturbed: bool) -> Latency:
+def summarize(samples: list[list[float]], disturbed: bool = False, throttled: bool = False) -> Latency:
     medians = [statistics.median(process) for process in samples]
     pooled = [sample for process in samples for sample in process]
     p90 = statistics.quantiles(pooled, n=10, method="inclusive")[-1] if len(pooled) >= P90_SAMPLES else None
-    return Latency(statistics.median(medians), p90, min(medians), max(medians), samples, disturbed)
+    return Latency(statistics.median(medians), p90, min(medians), max(medians), samples, disturbed, throttled)
 
 
 def add_speedups(variants: list[VariantResult]) -> dict[str, str]:
@@ -29,6 +29,6 @@ def add_speedups(variants: list[VariantResult]) -> dict[str, str]:
             baselines.setdefault(variant.device, (variant.id, latency))
     for variant, latency in ranked:
         _, baseline = baselines.get(variant.device, (None, None))
-        if latency and baseline and not (latency.disturbed or baseline.disturbed):
+        if latency and baseline and not (latency.is_upper_bound or baseline.is_upper_bound):
             variant.speedup = baseline.median / latency.median
     return {device: baseline for device, (baseline, _) in baselines.items()}

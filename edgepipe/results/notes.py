@@ -1,5 +1,6 @@
 """What a reader must know to trust the table."""
 
+import statistics
 from collections.abc import Iterator
 
 from edgepipe.engine.result import Outcome
@@ -23,9 +24,21 @@ def _overlap(outcomes: dict[str, Outcome]) -> Iterator[str]:
         yield f"{len(shared)} of {len(digests[1])} evaluation files also calibrate, which flatters int8"
 
 
+def _slows_down(samples: list[float]) -> bool:
+    third = len(samples) // 3
+    return third >= 3 and statistics.median(samples[-third:]) > _WIDE_SPREAD * statistics.median(samples[:third])
+
+
 def _timing(variants: list[VariantResult]) -> Iterator[str]:
     timed = {each.id: each.latency_ms for each in variants if each.latency_ms}
     if crowded := [name for name, latency in timed.items() if latency.disturbed]:
         yield f"other programs held up {some_of(crowded, 4)}, so the true latency is lower; run again when it is quiet"
-    if spread := [name for name, each in timed.items() if each.high > _WIDE_SPREAD * each.low and not each.disturbed]:
+    if hot := [name for name, latency in timed.items() if latency.throttled]:
+        yield f"the device was throttled for {some_of(hot, 4)}; cool it, or raise benchmark.cool_seconds"
+    if emulated := list(dict.fromkeys(each.device for each in variants if each.emulated and each.latency_ms)):
+        yield f"emulated: {some_of(emulated)}. Such latencies say nothing of real hardware"
+    steady = {name: each for name, each in timed.items() if not each.is_upper_bound}
+    if slowing := [name for name, each in steady.items() if all(map(_slows_down, each.samples))]:
+        yield f"{some_of(slowing, 4)} slowed down by over 25% within each process, as a device does when it heats up"
+    if spread := [name for name, each in steady.items() if each.high > _WIDE_SPREAD * each.low]:
         yield f"processes disagree by over 25% on {some_of(spread, 4)}; quiet the device, or raise benchmark.processes"

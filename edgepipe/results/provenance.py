@@ -24,12 +24,23 @@ def provenance(loaded: Loaded, plan: Plan, outcomes: dict[str, Outcome]) -> dict
         for where, (shown, output) in plan.sources.items()
         if outcomes[output.task].succeeded
     }
+    bundles = {
+        f"{each.variant.device}/{each.variant.label}": each.runner and each.runner.bundle for each in plan.variants
+    }
+    runners = {
+        name: {part: tree.content_digest for part, tree in outcomes[task].result.outputs.items() if tree.files}
+        for name, task in bundles.items()
+        if task
+    }
+    compilers = {each.task.params.get("compiler version") for each in outcomes.values()}
     return {
         "edgepipe": {"version": __version__, "code": code_digest()},
         "git": _git(loaded.path.parent),
         "tools": {"Python": platform.python_version()} | {tool: tool_version(tool) for tool in tools},
-        "devices": {name: outcomes[task].result.value for name, task in plan.devices.items()},
+        "devices": {name: (outcomes[task].result.value or {}).get("facts") for name, task in plan.devices.items()},
         "inputs": inputs,
+        "runners": runners,
+        "compilers": sorted(filter(None, compilers)),
         "manifest": _redacted(_without_environments(as_written(loaded.nodes)), redact),
     }
 

@@ -19,7 +19,7 @@ class Publisher:
         self._numbers = itertools.count()
 
     def holds(self, folder: Path, files: dict[str, Blob]) -> bool:
-        return self._listing(folder) == files
+        return files.items() <= (self._listing(folder) or {}).items()
 
     def publish(self, folder: Path, files: dict[str, Blob]) -> None:
         """Make `folder` hold these files. A reader never finds a part of one, or old and new ones mixed."""

@@ -45,6 +45,7 @@ class Recorder:
             for tasks, result in zip(self.plan.variants, variants, strict=True):
                 result.error = result.error and redact(result.error)
                 self._publish_model(publisher, reader, tasks, result)
+                self._publish_runner(publisher, tasks, result)
             states = collections.Counter(each.state for each in self.outcomes.values() if each.task.kind is Kind.BUILD)
             steps = [self._publish_step(publisher, name) for name in self.plan.steps]
             published = any(each.model and each.model.path for each in variants)
@@ -74,24 +75,33 @@ class Recorder:
         self, publisher: Publisher, reader: VariantReader, tasks: VariantTasks, result: VariantResult
     ) -> None:
         tree = reader.model_tree(tasks)
-        if result.status in (Status.FAILED, Status.SKIPPED) or not (tree and tasks.trial and result.model):
+        if result.status in (Status.FAILED, Status.SKIPPED) or not (tree and result.model):
             return
-        files = {name.partition("/")[2]: blob for name, blob in tree.files.items()}
-        files |= self.outcomes[tasks.trial].result.outputs[OUT].files
+        model_files = {name.partition("/")[2]: blob for name, blob in tree.files.items()}
+        files = model_files | (self.outcomes[tasks.trial].result.outputs[OUT].files if tasks.trial else {})
         device, label, *rest = result.id.split("/")
         checked = self.folder / "models" / device / label / "-".join(rest)
         # A model that nothing has proved right never takes the place of one that passed.
         unchecked = checked.with_name(f"{checked.name}.unchecked")
         if result.status is Status.GATE_FAILED:
-            if publisher.holds(unchecked, files):
+            if publisher.holds(unchecked, model_files):
                 publisher.withdraw(unchecked)
             return
-        if result.status is Status.OK or publisher.holds(checked, files):
-            publisher.publish(folder := checked, files)
+        if result.status is Status.OK:
+            publisher.publish(checked, files)
+        if publisher.holds(folder := checked, files):
             publisher.withdraw(unchecked)
         else:
             publisher.publish(folder := unchecked, files)
         result.model.path = _shown(folder / runtime_named(result.runtime).model_file.partition("/")[2])
+
+    def _publish_runner(self, publisher: Publisher, tasks: VariantTasks, result: VariantResult) -> None:
+        trees = self.outcomes[tasks.runner.bundle].result.outputs if tasks.runner and tasks.runner.bundle else {}
+        if trees and trees["project"].files:
+            folder = self.folder / "runners" / result.device / tasks.variant.label
+            files = {name.partition("/")[2]: blob for name, blob in trees["project"].files.items()}
+            publisher.publish(folder, files | trees["program"].files)
+            result.runner_dir = _shown(folder)
 
     def _publish_step(self, publisher: Publisher, name: str) -> StepResult:
         outcome = self.outcomes[step_id(name)]

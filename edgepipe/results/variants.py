@@ -2,7 +2,7 @@
 
 import statistics
 
-from edgepipe.engine.result import Outcome
+from edgepipe.engine.result import Outcome, State
 from edgepipe.engine.task import Json
 from edgepipe.engine.tree import Tree
 from edgepipe.errors import EdgepipeError, GateError, UnavailableError
@@ -17,10 +17,11 @@ from edgepipe.runtimes.registry import runtime_named
 class VariantReader:
     def __init__(self, plan: Plan, outcomes: dict[str, Outcome]) -> None:
         self._plan, self._outcomes = plan, outcomes
+        self._counted: set[str] = set()
 
     def read(self, tasks: VariantTasks) -> VariantResult:
         variant = tasks.variant
-        facts = self._value(self._plan.devices.get(variant.device)) or {}
+        facts = (self._value(self._plan.devices.get(variant.device)) or {}).get("facts", {})
         configured, trial = self._value(tasks.configure), self._value(tasks.trial) or {}
         status, error = self._verdict(tasks)
         result = VariantResult(
@@ -36,12 +37,17 @@ class VariantReader:
             status=status,
             error=error,
             backend_used=trial.get("backend_used"),
+            runner=self._runner_kind(tasks),
+            runtime_version=trial.get("runtime_version"),
+            uploaded_bytes=self._uploaded(tasks),
             emulated=facts.get("emulated", False),
             accuracy=self._accuracy(tasks),
         )
         if status is not Status.SKIPPED and (tree := self.model_tree(tasks)):
             digest = tree.files[runtime_named(variant.runtime).model_file].digest
-            result.model = ModelFile(None, tree.size, digest, trial.get("int8_share"))
+            result.model = ModelFile(
+                None, tree.size, digest, self._value(tasks.share) if variant.precision == "int8" else 0.0
+            )
         if tasks.timings and all(reports := [self._value(task) for task in tasks.timings]):
             _add_timings(result, reports, facts["cores"], variant.gates.max_latency_ms)
         return result
@@ -51,18 +57,32 @@ class VariantReader:
 
     def excused(self, tasks: VariantTasks) -> bool:
         """Whether it cannot run here, and the manifest allows for that."""
-        if tasks.configure is None:
+        if tasks.runner is None:
             return True
-        device = self._outcomes[self._plan.devices[tasks.variant.device]]
-        if device.error:
-            return tasks.optional and isinstance(device.error, UnavailableError)
-        return tasks.variant.from_lists and isinstance(self._outcomes[tasks.configure].error, UnavailableError)
+        device = tasks.runner.device
+        if device.probe and (error := self._outcomes[device.probe].error):
+            return device.settings.optional and isinstance(error, UnavailableError)
+        error = self._outcomes[tasks.configure].error if tasks.configure else None
+        return tasks.variant.from_lists and isinstance(error, UnavailableError)
+
+    def _runner_kind(self, tasks: VariantTasks) -> str | None:
+        if tasks.runner and tasks.runner.bundle:
+            return (self._value(tasks.runner.bundle) or {}).get("kind")
+        return "python" if tasks.runner else None
+
+    def _uploaded(self, tasks: VariantTasks) -> int:
+        """In this run. A runner that variants share counts for the first of them."""
+        own = {tasks.runner.check if tasks.runner else None, tasks.trial, tasks.inference, *tasks.timings}
+        ran = {task for task in own - self._counted if task and self._outcomes[task].state is State.RAN}
+        self._counted |= ran
+        return sum(self._value(task)["uploaded_bytes"] for task in ran)
 
     def _value(self, task: str | None) -> Json:
         return self._outcomes[task].result.value if task else None
 
     def _error(self, tasks: VariantTasks) -> EdgepipeError | None:
-        chain = [tasks.configure, tasks.trial, tasks.gate, *tasks.timings]
+        made = (tasks.runner.bundle, tasks.model.task) if tasks.runner and tasks.model else ()
+        chain = [tasks.configure, tasks.trial, *made, tasks.share, tasks.gate, *tasks.timings]
         return next(filter(None, (self._outcomes[task].error for task in chain if task)), None)
 
     def _verdict(self, tasks: VariantTasks) -> tuple[Status, str | None]:
@@ -103,9 +123,10 @@ def _add_timings(result: VariantResult, reports: list[Json], cores: int, limit_m
     result.load_ms, result.first_run_ms = statistics.median(each("load_ms")), statistics.median(each("first_run_ms"))
     result.peak_memory_mb, result.idle_memory_mb = max(each("peak_memory_mb")), max(each("idle_memory_mb"))
     result.waiting_share = statistics.median(each("waiting_share")) if each("waiting_share") else None
-    result.uploaded_bytes, result.cpus = sum(each("uploaded_bytes")), reports[0]["cpus"]
+    result.cpus, result.conditions = reports[0]["cpus"], each("conditions")
     disturbed = is_disturbed(result.waiting_share, result.threads or 1, len(result.cpus or range(cores)))
-    latency = result.latency_ms = summarize(each("samples_ms"), disturbed)
+    throttled = any(conditions["throttled"] for conditions in result.conditions)
+    latency = result.latency_ms = summarize(each("samples_ms"), disturbed, throttled)
     if limit_ms is not None and latency.median > limit_ms:
         result.status = Status.GATE_FAILED
         result.error = f"median latency {apart(latency.median, limit_ms)} ms is above {limit_ms:g} (max_latency_ms)"

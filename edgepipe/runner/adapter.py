@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from edgepipe.runner.tensors import Array, Sample
 
@@ -21,16 +21,21 @@ class Setup:
     precision: str
     threads: int
     options: dict[str, Any]
+    state: str = ""  # a file that outlives the process, for what speeds up the next start
 
 
 class Adapter(Protocol):
     """Made from a Setup, which loads the model. It raises RunnerError rather than fall back to another backend."""
 
+    version: ClassVar[str]  # of the runtime
     backend_used: str
     settings: dict[str, Any]  # what an app must set to get the same answers
 
     def bind(self, sample: Sample) -> Callable[[], list[Array]]:
         """One inference, as it is timed: from handing over the inputs until the outputs can be read, in order."""
+
+    def save_state(self) -> None:
+        """Keep what speeds up the next start, such as tuned GPU kernels."""
 
     def trace(self, sample: Sample, folder: Path) -> None:
         """Write what operators really run, in files that the runtime's `count_macs` reads."""

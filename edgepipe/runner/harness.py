@@ -9,6 +9,7 @@ import os
 import pkgutil
 import re
 import resource
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -17,8 +18,6 @@ from typing import Any
 
 from edgepipe.runner.adapter import Adapter, RunnerError, Setup
 from edgepipe.runner.tensors import Array, read_samples, write_samples
-
-MAX_TIMED_RUNS = 10_000  # unless min_runs asks for more; keeps a model of microseconds from filling the results
 
 
 def _peak_memory_mb() -> float:
@@ -44,10 +43,10 @@ def _time(infer: Callable[[], list[Array]], protocol: dict[str, Any]) -> tuple[l
     for _ in range(protocol["warmup"]):
         outputs = infer()
     durations: list[int] = []
-    min_runs = protocol["min_runs"]
+    min_runs, max_runs = protocol["min_runs"], protocol["max_runs"]
     before = _scheduled_ns()
     deadline = clock() + protocol["min_seconds"] * 1e9
-    while len(durations) < min_runs or (clock() < deadline and len(durations) < MAX_TIMED_RUNS):
+    while len(durations) < min_runs or (clock() < deadline and len(durations) < max_runs):
         started = clock()
         outputs = infer()
         durations.append(clock() - started)
@@ -59,11 +58,13 @@ def _time(infer: Callable[[], list[Array]], protocol: dict[str, Any]) -> tuple[l
     }
 
 
-def _run(job: dict[str, Any], results: Path) -> dict[str, Any]:
+def _run(job: dict[str, Any], make_adapter: Callable[[Setup], Adapter], results: Path) -> dict[str, Any]:
     if job["cpus"]:
-        os.sched_setaffinity(0, job["cpus"])  # before the runtime starts its threads, which inherit it
+        try:
+            os.sched_setaffinity(0, job["cpus"])  # before the runtime starts its threads, which inherit it
+        except OSError as error:
+            raise RunnerError(f"cannot pin threads to CPUs {job['cpus']}: {error.strerror}") from None
     setup = Setup(**job["setup"])
-    make_adapter: Callable[[Setup], Adapter] = pkgutil.resolve_name(job["adapter"])
     samples = read_samples(job["inputs"] or os.devnull)
     idle_mb = _peak_memory_mb()
     started = time.perf_counter()
@@ -77,6 +78,7 @@ def _run(job: dict[str, Any], results: Path) -> dict[str, Any]:
         answers = (adapter.bind(sample)() for sample in samples)
     write_samples(results / "outputs.bin", (dict(zip(setup.outputs, answer, strict=True)) for answer in answers))
     report |= {"peak_memory_mb": _peak_memory_mb(), "idle_memory_mb": idle_mb}
+    adapter.save_state()
     if job["trace"]:
         adapter.trace(next(read_samples(job["inputs"])), results)
     cpus = sorted(os.sched_getaffinity(0)) if job["cpus"] else None
@@ -84,13 +86,16 @@ def _run(job: dict[str, Any], results: Path) -> dict[str, Any]:
 
 
 def main(job_file: str) -> None:
-    job = json.loads(Path(job_file).read_text())
+    job = json.loads(Path(job_file).read_bytes())
+    signal.alarm(job["seconds"])  # ends it even where the link to the host has died unnoticed
     results = Path(job["results"])
     results.mkdir()
+    make_adapter = pkgutil.resolve_name(job["adapter"])
+    report = {"runtime_version": make_adapter.version}
     try:
-        report = _run(job, results)
+        report |= _run(job, make_adapter, results) if job["setup"] else {}
     except RunnerError as error:
-        report = {"error": str(error)}
+        report["error"] = str(error)
     (results / "report.json").write_text(json.dumps(report))
 
 

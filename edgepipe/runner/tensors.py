@@ -22,7 +22,7 @@ def write_samples(path: str | Path, samples: Iterable[Sample]) -> int:
     with open(path, "wb") as file:
         for sample in samples:
             header = [{"name": name, "dtype": array.dtype.name, "shape": array.shape} for name, array in sample.items()]
-            file.write(json.dumps(header).encode() + b"\n")
+            file.write(json.dumps(header, ensure_ascii=False).encode() + b"\n")
             for array in sample.values():
                 file.write(array.tobytes())
             count += 1

@@ -5,10 +5,11 @@ That file is read by the coordinator, so it imports nothing heavy and names the 
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from pydantic import BaseModel
 
-from edgepipe.devices.device import Facts
+from edgepipe.devices.facts import Facts
 from edgepipe.engine.task import Output, Task
 
 GENERIC_BACKENDS = ("cpu", "gpu", "npu")
@@ -24,6 +25,25 @@ class ModelRequest:
 
 
 @dataclass(frozen=True)
+class Release:
+    """A file of a vendor's own release."""
+
+    site: Literal["github", "maven"]
+    path: str
+    sha256: str | None = None
+
+
+@dataclass(frozen=True)
+class NativeSdk:
+    """What the runtime's adapter.cpp is built with."""
+
+    header: str  # as it is included
+    library: str  # without lib and .so
+    extra_libraries: tuple[str, ...]  # linked where the SDK has them
+    releases: Mapping[str, tuple[Release, ...]]  # by platform, such as android-aarch64
+
+
+@dataclass(frozen=True)
 class Runtime:
     name: str
     package: str  # the distribution whose version goes into keys and results
@@ -34,6 +54,7 @@ class Runtime:
     model_file: str  # the file to load, in the tree that `model_tasks` makes
     model_tasks: Callable[[ModelRequest], tuple[Output, list[Task]]]
     adapter: str
+    sdk: NativeSdk
     count_macs: str  # (the adapter's trace, the model) -> multiply-accumulates (in int8, in all), or None
     hardware_lacks: Callable[[str, str, Facts], str | None] = lambda backend, precision, facts: None
 

@@ -2,8 +2,7 @@
 
 import os
 import sys
-
-from uv import find_uv_bin
+from pathlib import Path
 
 from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
@@ -11,13 +10,19 @@ from edgepipe.engine.task import OUT
 
 
 def run_uv(context: Context, what: str, *arguments: str, python: str = sys.executable) -> None:
+    from uv import find_uv_bin
+
     env = os.environ | {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
     context.run(what, [find_uv_bin(), *arguments, "--python", python], env=env)
 
 
-def unpack_wheel(context: Context) -> Made:
+def install_wheel(context: Context, requirement: str, *options: str) -> Path:
     """Nothing of the package is run: no build, no dependency and no import."""
-    requirement, target = context.params["requirement"], context.folder / "wheel"
-    options = ("--no-deps", "--no-cache", "--only-binary", ":all:", "--target", str(target))
+    target = context.folder / "wheel"
+    options = (*options, "--no-deps", "--no-cache", "--only-binary", ":all:", "--target", str(target))
     run_uv(context, f"getting the wheel of {requirement} with uv", "pip", "install", *options, requirement)
-    return Made({OUT: target})
+    return target
+
+
+def unpack_wheel(context: Context) -> Made:
+    return Made({OUT: install_wheel(context, context.params["requirement"])})

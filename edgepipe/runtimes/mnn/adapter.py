@@ -1,7 +1,7 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import MNN
 import numpy as np
@@ -28,6 +28,8 @@ def _narrowed(name: str, array: Array) -> Array:
 class MnnAdapter:
     """Uses the Module API, which also runs models with branches and loops."""
 
+    version: ClassVar[str] = MNN.version()
+
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self.settings: dict[str, Any] = {
@@ -46,6 +48,8 @@ class MnnAdapter:
                 "install its driver and a build of MNN that has it, or use backend: cpu"
             )
         self._runtime = MNN.nn.create_runtime_manager((self._config,))
+        if setup.backend != "cpu":
+            self._runtime.set_cache(setup.state)
         try:
             # With fixed shapes MNN is no faster, and gives stale answers from a branch.
             self._module = MNN.nn.load_module_from_file(
@@ -72,6 +76,10 @@ class MnnAdapter:
             return [_read(output) for output in outputs]
 
         return infer
+
+    def save_state(self) -> None:
+        if self._setup.backend != "cpu" and self._inputs:
+            self._runtime.update_cache()
 
     def trace(self, sample: Sample, folder: Path) -> None:
         """Only the Session API names its commands."""

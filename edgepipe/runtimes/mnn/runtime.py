@@ -1,9 +1,9 @@
 from typing import Literal
 
-from edgepipe.devices.device import Facts
+from edgepipe.devices.facts import Facts
 from edgepipe.engine.task import Needs, Output, Process, Task
 from edgepipe.manifest.fields import Section
-from edgepipe.runtimes.runtime import ModelRequest, Runtime
+from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, Release, Runtime
 
 
 class Options(Section):
@@ -40,6 +40,24 @@ def _hardware_lacks(backend: str, precision: str, facts: Facts) -> str | None:
     return None
 
 
+_VERSION = "3.6.1"
+_ARCHIVE = f"alibaba/MNN/releases/download/{_VERSION}/mnn_{_VERSION}_%s_cpu_opencl_vulkan.zip"
+_ANDROID = Release(
+    "github", _ARCHIVE % "android_armv7_armv8", "46dc7e86d45b8d4e957db81d2603e0b7f6c9ce9b84092ffdcee1b843cbfc9d71"
+)
+# The releases hold no headers, and the archive of the source is hundreds of megabytes.
+_HEADERS = [
+    Release("github", f"alibaba/MNN/raw/{_VERSION}/include/MNN/{name}")
+    for name in (
+        *("ErrorCode.hpp", "HalideRuntime.h", "Interpreter.hpp", "MNNDefine.h", "MNNForwardType.h", "Tensor.hpp"),
+        *(f"expr/{each}.hpp" for each in ("Executor", "Expr", "ExprCreator", "MathOp", "Module", "NeuralNetWorkOp")),
+    )
+]
+_RELEASES = {
+    "linux-x86_64": (Release("github", _ARCHIVE % "linux_x64"), *_HEADERS),
+    **dict.fromkeys(("android-aarch64", "android-arm"), (_ANDROID, *_HEADERS)),
+}
+
 RUNTIME = Runtime(
     name="mnn",
     package="MNN",
@@ -51,6 +69,7 @@ RUNTIME = Runtime(
     model_file="model/model.mnn",
     model_tasks=_model_tasks,
     adapter=f"{__package__}.adapter:MnnAdapter",
+    sdk=NativeSdk("MNN/Interpreter.hpp", "MNN", ("MNN_Express", "MNN_CL", "MNN_Vulkan"), _RELEASES),
     count_macs=f"{__package__}.operators:count_macs",
     hardware_lacks=_hardware_lacks,
 )

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import onnxruntime
@@ -34,6 +34,8 @@ def saturates() -> bool:
 
 
 class OnnxRuntimeAdapter:
+    version: ClassVar[str] = onnxruntime.__version__
+
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         provider = _PROVIDERS[setup.backend][0]
@@ -67,6 +69,9 @@ class OnnxRuntimeAdapter:
             return outputs
 
         return infer
+
+    def save_state(self) -> None:
+        """It tunes nothing."""
 
     def trace(self, sample: Sample, folder: Path) -> None:
         del self._session

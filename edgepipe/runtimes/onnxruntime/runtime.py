@@ -4,7 +4,7 @@ from pydantic import Field
 
 from edgepipe.engine.task import Needs, Output, Process, Task
 from edgepipe.manifest.fields import Section
-from edgepipe.runtimes.runtime import ModelRequest, Runtime
+from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, Release, Runtime
 
 
 class Options(Section):
@@ -24,6 +24,15 @@ def _model_tasks(request: ModelRequest) -> tuple[Output, list[Task]]:
     return Output(task.id), [task]
 
 
+_VERSION = "1.32.0"
+_LINUX = f"microsoft/onnxruntime/releases/download/v{_VERSION}/onnxruntime-linux-%s-{_VERSION}.tgz"
+_ANDROID = f"com/microsoft/onnxruntime/onnxruntime-android/{_VERSION}/onnxruntime-android-{_VERSION}.aar"
+_RELEASES = {
+    "linux-aarch64": (Release("github", _LINUX % "aarch64"),),
+    "linux-x86_64": (Release("github", _LINUX % "x64"),),
+    **{f"android-{arch}": (Release("maven", _ANDROID),) for arch in ("aarch64", "arm", "x86_64")},
+}
+
 RUNTIME = Runtime(
     name="onnxruntime",
     package="onnxruntime",
@@ -34,5 +43,6 @@ RUNTIME = Runtime(
     model_file="model/model.onnx",
     model_tasks=_model_tasks,
     adapter=f"{__package__}.adapter:OnnxRuntimeAdapter",
+    sdk=NativeSdk("onnxruntime_c_api.h", "onnxruntime", (), _RELEASES),
     count_macs=f"{__package__}.operators:count_macs",
 )

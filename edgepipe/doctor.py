@@ -1,0 +1,115 @@
+"""Checks tools, SDKs and devices, and gives each problem its remedy."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from edgepipe.devices.inventory import Listed, attached_devices, probe_all
+from edgepipe.engine.cache import Cache
+from edgepipe.engine.capacity import Capacity
+from edgepipe.engine.keys import tool_version
+from edgepipe.engine.observer import Observer
+from edgepipe.engine.result import Outcome
+from edgepipe.engine.session import open_session
+from edgepipe.engine.vault import Vault
+from edgepipe.errors import EdgepipeError, UnavailableError
+from edgepipe.manifest.load import Loaded, load_manifest
+from edgepipe.planning.builder import Builder
+from edgepipe.planning.devices import plan_device, plan_runner
+from edgepipe.planning.plan import make_plan
+from edgepipe.planning.steps import plan_steps
+from edgepipe.runtimes.registry import runtime_named, runtime_names
+from edgepipe.toolchains.compilers import installed_ndk
+
+_LOW_DISK_MB = 500
+_TOOLS = {
+    "ssh": "ssh:// devices",
+    "make": "the native runner",
+    "aarch64-linux-gnu-g++": "the native runner on arm64 Linux",
+    "arm-linux-gnueabihf-g++": "the native runner on armhf Linux",
+    "cmake": "SDKs from source",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    state: Literal["ok", "note", "problem"]
+    message: str
+
+
+def examine(path: Path | None, settings: Sequence[str], observer: Observer) -> list[Finding]:
+    if path is None:
+        return [*_host(), *_tools(), *(_device(each, optional=False) for each in probe_all(attached_devices()))]
+    loaded = load_manifest(path, settings)
+    return [*_host(), *_files(loaded), *_runners(loaded, observer)]
+
+
+def _host() -> Iterator[Finding]:
+    for package in (runtime_named(name).package for name in runtime_names()):
+        version = tool_version(package)
+        missing = version == "not installed"
+        yield Finding(package, "problem" if missing else "ok", f"{version}; reinstall edgepipe" if missing else version)
+    try:
+        free_mb = shutil.disk_usage(Cache().root).free // 10**6
+    except EdgepipeError as error:
+        yield Finding("cache", "problem", str(error))
+    else:
+        remedy = "; run `edgepipe cache prune`, or set EDGEPIPE_CACHE to a larger disk" * (free_mb < _LOW_DISK_MB)
+        yield Finding("cache", "problem" if remedy else "ok", f"{free_mb:,} MB free{remedy}")
+
+
+def _tools() -> Iterator[Finding]:
+    found = {tool: (shutil.which(tool), f"install it for {use}") for tool, use in _TOOLS.items()}
+    found["Android NDK"] = (installed_ndk(), "set ANDROID_NDK_HOME to it for Android devices")
+    for tool, (path, remedy) in found.items():
+        yield Finding(tool, "ok", path) if path else Finding(tool, "note", f"not found; {remedy}")
+
+
+def _device(device: Listed, optional: bool) -> Finding:
+    if device.facts is None:
+        return Finding(device.name, "note" if optional else "problem", str(device.problem))
+    free_mb = device.facts.free_mb
+    if free_mb is not None and free_mb < _LOW_DISK_MB:
+        return Finding(device.name, "note", f"only {free_mb} MB are free; free some space, or set its `folder`")
+    return Finding(device.name, "ok", device.facts.summary())
+
+
+def _files(loaded: Loaded) -> Iterator[Finding]:
+    try:
+        make_plan(loaded, Vault(), measures=True)
+    except EdgepipeError as error:
+        yield Finding("files", "problem", str(error))
+
+
+def _runners(loaded: Loaded, observer: Observer) -> Iterator[Finding]:
+    """Builds each runner and starts it on its device, which is the only proof that it works there."""
+    builder = Builder(loaded, Vault())
+    devices = {name: plan_device(builder, name, device) for name, device in loaded.manifest.devices.items()}
+    pairs = dict.fromkeys((each.device, each.label, each.runtime) for each in loaded.variants if not each.impossible)
+    runners = {
+        (name, label): plan_runner(builder, devices[name], label, runtime, True) for name, label, runtime in pairs
+    }
+    plan_steps(builder, everything=False)
+    with open_session(Cache(), builder.vault, f"doctor {loaded.path.resolve()}") as session:
+        outcomes = session.run(builder.tasks.values(), observer, Capacity()).outcomes
+
+    def problem(outcome: Outcome) -> str | None:
+        return loaded.variables.redact(str(outcome.error)) if outcome.error else None
+
+    for name, device in devices.items():
+        probe = outcomes[str(device.probe)]
+        listed = Listed.of(name, "", probe.result.value and probe.result.value["facts"], problem(probe))
+        yield _device(listed, device.settings.optional and isinstance(probe.error, UnavailableError))
+    for (name, label), runner in runners.items():
+        check, bundle = outcomes[str(runner.check)], outcomes.get(str(runner.bundle))
+        if check.succeeded:
+            kind = bundle.result.value["kind"] if bundle else "python"
+            version = check.result.value["runtime_version"]
+            yield Finding(f"{name}/{label}", "ok", f"the {kind} runner starts, with {runner.runtime} {version}")
+        elif (cause := bundle if bundle and bundle.error else check).error is not outcomes[
+            str(runner.device.probe)
+        ].error:
+            yield Finding(f"{name}/{label}", "problem", str(problem(cause)))

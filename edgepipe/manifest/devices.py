@@ -1,0 +1,118 @@
+"""The `devices` and `sdks` sections."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from edgepipe.devices.platforms import ARCHES, Platform, platform_key
+from edgepipe.manifest.fields import Count, HostPath, Section, ShortForm, SourceField, matching
+from edgepipe.manifest.nodes import Text
+
+LOCAL = "local"
+URL_FORMS = "local, adb://SERIAL or ssh://HOST"
+URL_PATTERN = r"local|adb://\S*|ssh://([^\s:/]+@)?(\[[\w:.%]+\]|\w[\w.-]*)(:[1-5]?\d{1,4}|:6[0-4]\d{3})?/?"
+
+Version = Annotated[str, matching(r"\d+\.\d+", "a version such as 3.11")]
+Flag = Annotated[str, matching(r"[^\n\r\0]*", "one line")]
+
+
+def _url(given: str) -> str:
+    if re.match(r"ssh://[^/@]*:[^/]*@", given):
+        raise ValueError("a URL cannot hold a password; use `password: ${NAME}`")
+    if not (re.fullmatch(URL_PATTERN, given) or "${" in given):
+        raise ValueError(f'"{given}" is not {URL_FORMS}')
+    return given
+
+
+def _from_environment(given: Any) -> Any:
+    if not (isinstance(given, Text) and re.fullmatch(r"\$\{\w+\}", given.written)):
+        raise ValueError("a password must come from the environment, as ${NAME}")
+    return given
+
+
+def _beside_manifest(given: Any) -> Any:
+    return (
+        str(given.mark.origin.folder) + "/" + given
+        if isinstance(given, Text) and re.match(r"[^/].*/", given)
+        else given
+    )
+
+
+class Target(Section):
+    os: Literal["linux", "android"]
+    abi: Literal["aarch64", "arm64", "arm64-v8a", "armhf", "armv7", "armeabi-v7a", "x86_64"]
+    soc: str | None = None
+    python: Version | None = Field(None, description="Without it, the runner is native.")
+    glibc: Version | None = None
+    page_size: Count | None = Field(None, description="In bytes.")
+
+    def platform(self) -> Platform:
+        return Platform(self.os, ARCHES[self.abi], self.glibc, self.python, self.page_size, soc=self.soc)
+
+
+class Toolchain(Section):
+    prefix: Annotated[str, BeforeValidator(_beside_manifest)] | None = Field(
+        None, description="Of a GNU cross compiler, such as aarch64-linux-gnu-."
+    )
+    sysroot: HostPath | None = None
+    ndk: HostPath | None = Field(None, description="Default: ANDROID_NDK_HOME, or the newest in ANDROID_HOME.")
+    api: int = Field(24, ge=21, description="The Android API level to build for.")
+    cflags: list[Flag] = []
+    ldflags: list[Flag] = []
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.ndk and (self.prefix is not None or self.sysroot):
+            raise ValueError("the NDK has its own compiler and sysroot; remove either ndk, or prefix and sysroot")
+        return self
+
+
+class Device(Section):
+    url: Annotated[str, AfterValidator(_url)]
+    optional: bool = Field(False, description="Skip its variants when it is absent.")
+    target: Target | None = Field(None, description="With it, only `run` needs the device.")
+    runner: Literal["python", "native"] | None = Field(None, description="Default: the best that the device allows.")
+    toolchain: Toolchain | None = None
+    ssh_config: HostPath | None = Field(None, description="Default: your own.")
+    password: Annotated[str, BeforeValidator(_from_environment)] | None = Field(
+        None, description="For ssh, as ${NAME}."
+    )
+    server: Annotated[str, matching(r"\S+:\d{1,5}|.*\$\{.*", "HOST:PORT")] | None = Field(None, description="Of adb.")
+    folder: str | None = Field(None, description="Where on the device edgepipe makes its own folder.")
+    max_folder_mb: Count = Field(2000, description="Past this, the least recently used files there are removed.")
+    timeout_seconds: Count = Field(600, description="For one command, or for each 100 MB that it reads.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        scheme = self.url.partition("://")[0]
+        for key, wanted in (("ssh_config", "ssh"), ("password", "ssh"), ("server", "adb")):
+            if getattr(self, key) and scheme != wanted and "${" not in self.url:
+                raise ValueError(f"{key} applies to {wanted}:// devices only")
+        return self
+
+
+class Sdk(Section):
+    source: SourceField
+    cmake: dict[Annotated[str, matching(r"\w[\w.+-]*(:[A-Z]+)?", "a CMake option")], Flag] | None = Field(
+        None, description="Builds the source for the device, with these options."
+    )
+
+
+def _sdk(given: Any) -> Any:
+    if not isinstance(given, dict) or "url" in given:
+        return {"source": given}
+    return given | {"cmake": {}} if "cmake" in given and given["cmake"] is None else given
+
+
+def _by_platform(given: Any) -> Any:
+    return given if isinstance(given, dict) and given.keys().isdisjoint(("url", "source", "cmake")) else {"any": given}
+
+
+Sdks = Annotated[
+    dict[
+        Annotated[str, AfterValidator(lambda given: platform_key(given) and given)],
+        Annotated[Sdk, ShortForm(_sdk, lambda full: full["properties"]["source"])],
+    ],
+    ShortForm(_by_platform, lambda full: full["additionalProperties"]),
+]

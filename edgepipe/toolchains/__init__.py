@@ -1,0 +1,1 @@
+"""Builds the runner for a device."""

@@ -1,0 +1,126 @@
+"""Chooses a device's runner once its platform is known, and returns the tasks that make it."""
+
+import dataclasses
+import json
+
+from edgepipe.devices.platforms import Platform
+from edgepipe.engine.context import Probe
+from edgepipe.engine.keys import tool_version
+from edgepipe.engine.result import Result
+from edgepipe.engine.task import Json, Kind, Needs, Output, Task, Value, distinct_id
+from edgepipe.engine.tree import Tree, digest_of
+from edgepipe.errors import InputError
+from edgepipe.runtimes.registry import runtime_named
+from edgepipe.sources.source import Source
+from edgepipe.sources.tasks import fetch
+from edgepipe.toolchains.compilers import find_compiler
+from edgepipe.toolchains.elf import unmet
+from edgepipe.toolchains.python import wheel_tag, why_no_python
+from edgepipe.toolchains.releases import official_release
+
+PYTHON, NATIVE = "python", "native"
+PARTS = ("program", "runtime", "support")
+"""A runner's trees. They are apart so that a change to one sends none of the others again."""
+
+_BUILD_CORES = 16
+
+
+def choose_runner(probe: Probe) -> Result:
+    params, chooser = probe.params, _Chooser(probe)
+    platform, lack = chooser.platform, why_no_python(chooser.platform)
+    sdk = next(filter(None, map(params["sdks"].get, (platform.key, platform.os, "any"))), None)
+    if "platform" in probe.values and not platform.glibc:
+        lack = lack or "the wheels need glibc"
+    kind = params["runner"] or (NATIVE if lack or sdk or params["has_toolchain"] else PYTHON)
+    if kind == PYTHON and lack:
+        raise InputError(f"{params['device']} cannot use the Python runner: {lack}. Set its `runner: native`.")
+    inputs, values = chooser.python() if kind == PYTHON else chooser.native(sdk)
+    summary = {"kind": kind, "device": params["device"], "platform": dataclasses.asdict(platform)}
+    chooser.add(f"assemble {params['runtime']}", "choice:assemble", summary, inputs, values, kind=Kind.PROBE)
+    return Result(then=tuple(chooser.tasks))
+
+
+def assemble(probe: Probe) -> Result:
+    demands = [each for listed in probe.values.values() for each in listed]
+    if faults := list(unmet(demands, Platform(**probe.params["platform"]))):
+        raise InputError("\n".join(f"{probe.params['device']}: {fault}" for fault in faults))
+    empty = {part: Tree(part, {}) for part in (*PARTS, "project")}
+    return Result(empty | probe.inputs, {"kind": probe.params["kind"], "demands": demands})
+
+
+class _Chooser:
+    def __init__(self, probe: Probe) -> None:
+        self._params, self._host = probe.params, probe.host
+        self._runtime = runtime_named(probe.params["runtime"])
+        self.platform = Platform(**(probe.params["target"] or probe.values["platform"]))
+        self.tasks: list[Task] = []
+
+    def add(
+        self,
+        title: str,
+        function: str,
+        params: Json,
+        inputs: dict[str, Output] | None = None,
+        values: dict[str, Value] | None = None,
+        **more: Json,
+    ) -> str:
+        """Devices and labels that need the same thing share its task."""
+        task_id = distinct_id(f"{title} for {self.platform}", digest_of([params, repr(inputs), repr(values)]))
+        function = f"{__package__}.{function}"
+        self.tasks.append(Task(task_id, function, params=params, inputs=inputs or {}, values=values or {}, **more))
+        return task_id
+
+    def python(self) -> tuple[dict[str, Output], dict[str, Value]]:
+        def wheel(requirement: str) -> Output:
+            params = {"requirement": requirement, "platform": wheel_tag(self.platform), "python": self.platform.python}
+            waits = Needs(cores=0)
+            return Output(
+                self.add(f"download {requirement}", "python:get_wheel", params, needs=waits, keyed_on_code=False)
+            )
+
+        name, package = self._runtime.name, self._runtime.package
+        program = self.add(f"pack the {name} runner", "python:pack_harness", {"runtime": name})
+        # The host's version, since that is the one that converts and quantizes.
+        return {
+            "program": Output(program),
+            "runtime": wheel(f"{package}=={tool_version(package)}"),
+            "support": wheel("numpy"),
+        }, {}
+
+    def native(self, stated_sdk: Json) -> tuple[dict[str, Output], dict[str, Value]]:
+        vault, name = self._host.vault, self._runtime.name
+        for message in filter(None, (self._params["toolchain_unset"], stated_sdk and stated_sdk["unset"])):
+            raise InputError(vault.reveal(message))
+        compiler = find_compiler(self.platform, json.loads(vault.reveal(self._params["toolchain"])))
+        # Only what changes the binaries, so that devices of one kind share them.
+        shared = {"platform": {"os": self.platform.os, "arch": self.platform.arch}, **compiler.as_params(self._host)}
+        inputs, places = {}, {}
+        if stated_sdk:
+            source = Source.reveal(stated_sdk["source"], vault)
+            shown, inputs["sdk"] = {"shown": vault.conceal(str(source))}, self._fetch(source)
+            if stated_sdk["cmake"]:
+                params, needs = shared | {"options": stated_sdk["cmake"]}, Needs(cores=_BUILD_CORES, memory_mb=2000)
+                built = self.add(
+                    f"build {name}", "cmake:build_project", params, {"source": inputs["sdk"]}, hints=shown, needs=needs
+                )
+                inputs["built"] = Output(built)
+        else:
+            shown = {"shown": vault.conceal(f"{name}'s release")}
+            for number, (source, path) in enumerate(official_release(self._runtime, self.platform)):
+                inputs[str(number)], places[str(number)] = self._fetch(source), path
+        shared["runtime"] = name
+        sdk = self.add(f"prepare the {name} SDK", "sdks:prepare_sdk", shared | {"places": places}, inputs, hints=shown)
+        parts = {part: Output(sdk, part) for part in ("include", "lib")}
+        project = Output(
+            self.add(f"write the {name} Makefile", "makefile:generate", shared, parts, {"link": Value(sdk, "link")})
+        )
+        program = self.add(
+            f"compile the {name} runner", "makefile:compile_runner", shared, {"project": project}, needs=Needs(cores=2)
+        )
+        trees = {"program": Output(program), "runtime": parts["lib"], "project": project}
+        return trees, {"program": Value(program), "runtime": Value(sdk, "demands")}
+
+    def _fetch(self, source: Source) -> Output:
+        output, tasks = fetch(source, self._host.vault)
+        self.tasks += tasks
+        return output
