@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-_NAMES = ("quantize", "steps", "latency", "headline")
+_NAMES = ("quantize", "steps", "latency", "devices", "headline")
 
 
 @click.command()

@@ -78,6 +78,10 @@ class Contender:
 def race(work: str, ours: Contender, theirs: Contender, cold: bool, rounds: int, target: float) -> None:
     pairs = [(ours.seconds(cold), theirs.seconds(cold)) for _ in range(rounds)]
     our_seconds, their_seconds = map(statistics.median, zip(*pairs, strict=True))
+    compare(work, our_seconds, their_seconds, target)
+
+
+def compare(work: str, our_seconds: float, their_seconds: float, target: float) -> None:
     ratio = their_seconds / our_seconds
     report(work, f"{our_seconds:.2f} s", f"{their_seconds:.2f} s", f"{ratio:.1f}x", f"{target:g}x", ratio >= target)
 

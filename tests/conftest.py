@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 from lab.fixture import Lab, unpack_packages, why_no_lab
 from project import Project
+from web import serving
 
 import edgepipe  # noqa: F401  switches telemetry off before a test loads onnxruntime
 
@@ -30,10 +31,17 @@ def lab_packages():
 
 
 @pytest.fixture
-def lab(lab_packages, project):
-    """Fresh devices for each test. `project` runs inside their namespaces from then on."""
+def lab(lab_packages, project, tmp_path_factory):
+    """Fresh devices for each test. `project` runs inside their namespaces, with a cache that keeps its runners."""
+    project.env["EDGEPIPE_CACHE"] = str(tmp_path_factory.getbasetemp() / "lab-cache")
     with Lab(lab_packages) as running:
         project.prefix = running.prefix
+        yield running
+
+
+@pytest.fixture
+def server(project):
+    with serving(project) as running:
         yield running
 
 

@@ -92,7 +92,7 @@ class Project:
 
 
 def finish(process, status=0):
-    stdout, stderr = process.communicate(timeout=500)
+    stdout, stderr = process.communicate(timeout=300)
     assert process.returncode == status, stderr + stdout[:2000]
     assert "a bug in edgepipe" not in stderr
     assert not stderr.lstrip().startswith("Traceback")

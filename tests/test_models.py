@@ -5,64 +5,12 @@ import onnx
 import onnxruntime
 import pytest
 import zoo
-from zoo import model, normal
+from zoo import ODD_MODELS, model, normal
 
 
-def renamed(graph_model, names):
-    graph = graph_model.graph
-    for value in (*graph.input, *graph.output):
-        value.name = names.get(value.name, value.name)
-    for field in (side for node in graph.node for side in (node.input, node.output)):
-        field[:] = [names.get(name, name) for name in field]
-    return graph_model
-
-
-def weights_as_inputs():
-    old = model("g (float[1,16] x, float[16,8] w) => (float[1,8] y) { y = MatMul(x, w) }", opset=9, w=normal(16, 8))
-    old.ir_version = 3
-    return old
-
-
-def newest():
-    dense = zoo.dense()
-    return onnx.helper.make_model(dense.graph)
-
-
-def odd_names():
-    three = model("""g (float[1,5] z, float[1,7] a) => (float[1,5] p, float[1,5] q, float[1,7] r) {
-        p = Sigmoid(z)  q = Neg(z)  r = Tanh(a) }""")
-    return renamed(three, {"z": "in:0", "a": "../输入 1", "p": "/head/out:0", "q": "a/b", "r": "a,b"})
-
-
-MODELS = {
-    "open batch": zoo.cnn("batch,3,24,32"),
-    "fixed batch": zoo.cnn("4,3,24,32"),
-    "weights as inputs": weights_as_inputs(),
-    "newest opset": newest(),
-    "odd names": odd_names(),
-    "old softmax": model("g (float[1,3,4] x) => (float[1,3,4] y) { y = Softmax(x) }", opset=9),
-    "integer input": model("g (int64[1,6] ids) => (float[1,6,4] y) { y = Gather(table, ids) }", table=normal(50, 4)),
-    "integer output": model("g (float[6,9] x) => (int64[6] y) { y = ArgMax<axis=1, keepdims=0>(x) }"),
-    "uint8 input": model("g (uint8[1,5,7,3] x) => (float[1,5,7,3] y) { y = Cast<to=1>(x) }"),
-    "channels last": model(
-        """g (float[1,5,7,3] x) => (float[1,5,7,5] y) {
-            a = Transpose<perm=[0,3,1,2]>(x)  b = Conv(a, w)  y = Transpose<perm=[0,2,3,1]>(b) }""",
-        w=normal(5, 3, 1, 1),
-    ),
-    "packed output": model("g (float[1,3,5,7] x) => (float[1,5,5,7] y) { y = Conv(x, w) }", w=normal(5, 3, 1, 1)),
-    "branch": model(
-        """g (float[1,6] x) => (float[1,6] y) {
-            s = ReduceSum<keepdims=0>(x)  c = Greater(s, zero)
-            y = If(c) <then_branch = t () => (float[1,6] a) { a = Tanh(x) },
-                       else_branch = e () => (float[1,6] b) { b = Neg(x) }> }""",
-        zero=0.0,
-    ),
-}
-
-
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ODD_MODELS)
 def test_the_smallest_manifest_runs_it(project, name):
-    project.write("net.onnx", MODELS[name])
+    project.write("net.onnx", ODD_MODELS[name])
     project.manifest(model={"source": "net.onnx"}, runtimes=zoo.BOTH)
     answer = project.run()
     assert answer.statuses == ["ok", "ok"]
@@ -75,10 +23,10 @@ def outputs_of(path, **inputs):
 
 @pytest.mark.parametrize("name", ["old softmax", "weights as inputs"])
 def test_an_upgraded_model_computes_what_the_original_did(project, name):
-    project.write("net.onnx", MODELS[name])
+    project.write("net.onnx", ODD_MODELS[name])
     project.manifest(model="net.onnx", runtimes=["onnxruntime"])
     path = project.build()["variants"][0]["model"]["path"]
-    x = normal(*(dim.dim_value for dim in MODELS[name].graph.input[0].type.tensor_type.shape.dim))
+    x = normal(*(dim.dim_value for dim in ODD_MODELS[name].graph.input[0].type.tensor_type.shape.dim))
     np.testing.assert_allclose(outputs_of(project / path, x=x), outputs_of(project / "net.onnx", x=x), rtol=1e-5)
 
 

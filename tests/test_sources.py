@@ -1,42 +1,11 @@
 import hashlib
-import http.server
-import ssl
-import threading
 import zipfile
 
 import pytest
 import trustme
+from web import CONTENT
 
-CONTENT = b"weights" * 1000
 PIN = hashlib.sha256(CONTENT).hexdigest()
-
-
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.requests.append((self.path, self.headers.get("authorization")))
-        behaviour = self.server.script.pop(0) if self.server.script else 200
-        self.send_response(behaviour if isinstance(behaviour, int) else 200)
-        self.send_header("content-length", str(len(CONTENT)))
-        self.send_header("content-type", "text/html" if behaviour == "page" else "application/octet-stream")
-        self.end_headers()
-        self.wfile.write(CONTENT[:100] if behaviour == "cut" else CONTENT)
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def server(project):
-    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    authority.cert_pem.write_to_path(project.root / "ca.pem")
-    project.env |= {"REQUESTS_CA_BUNDLE": str(project.root / "ca.pem"), "no_proxy": "127.0.0.1"}
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as running:
-        running.socket = context.wrap_socket(running.socket, server_side=True)
-        running.requests, running.script, running.url = [], [], f"https://127.0.0.1:{running.server_port}"
-        threading.Thread(target=running.serve_forever, args=(0.02,)).start()
-        yield running
-        running.shutdown()
 
 
 def fetch(project, source, status=0):

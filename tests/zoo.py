@@ -82,3 +82,54 @@ def classifier_project(project, **sections):
         "runtimes": ALL_FOUR,
     }
     project.manifest(**defaults | sections)
+
+
+def renamed(graph_model, names):
+    graph = graph_model.graph
+    for value in (*graph.input, *graph.output):
+        value.name = names.get(value.name, value.name)
+    for field in (side for node in graph.node for side in (node.input, node.output)):
+        field[:] = [names.get(name, name) for name in field]
+    return graph_model
+
+
+def weights_as_inputs():
+    old = model("g (float[1,16] x, float[16,8] w) => (float[1,8] y) { y = MatMul(x, w) }", opset=9, w=normal(16, 8))
+    old.ir_version = 3
+    return old
+
+
+def newest():
+    return onnx.helper.make_model(dense().graph)
+
+
+def odd_names():
+    three = model("""g (float[1,5] z, float[1,7] a) => (float[1,5] p, float[1,5] q, float[1,7] r) {
+        p = Sigmoid(z)  q = Neg(z)  r = Tanh(a) }""")
+    return renamed(three, {"z": "in:0", "a": "../输入 1", "p": "/head/out:0", "q": "a/b", "r": "a,b"})
+
+
+ODD_MODELS = {
+    "open batch": cnn("batch,3,24,32"),
+    "fixed batch": cnn("4,3,24,32"),
+    "weights as inputs": weights_as_inputs(),
+    "newest opset": newest(),
+    "odd names": odd_names(),
+    "old softmax": model("g (float[1,3,4] x) => (float[1,3,4] y) { y = Softmax(x) }", opset=9),
+    "integer input": model("g (int64[1,6] ids) => (float[1,6,4] y) { y = Gather(table, ids) }", table=normal(50, 4)),
+    "integer output": model("g (float[6,9] x) => (int64[6] y) { y = ArgMax<axis=1, keepdims=0>(x) }"),
+    "uint8 input": model("g (uint8[1,5,7,3] x) => (float[1,5,7,3] y) { y = Cast<to=1>(x) }"),
+    "channels last": model(
+        """g (float[1,5,7,3] x) => (float[1,5,7,5] y) {
+            a = Transpose<perm=[0,3,1,2]>(x)  b = Conv(a, w)  y = Transpose<perm=[0,2,3,1]>(b) }""",
+        w=normal(5, 3, 1, 1),
+    ),
+    "packed output": model("g (float[1,3,5,7] x) => (float[1,5,5,7] y) { y = Conv(x, w) }", w=normal(5, 3, 1, 1)),
+    "branch": model(
+        """g (float[1,6] x) => (float[1,6] y) {
+            s = ReduceSum<keepdims=0>(x)  c = Greater(s, zero)
+            y = If(c) <then_branch = t () => (float[1,6] a) { a = Tanh(x) },
+                       else_branch = e () => (float[1,6] b) { b = Neg(x) }> }""",
+        zero=0.0,
+    ),
+}

@@ -65,7 +65,8 @@ class _Chooser:
         **more: Json,
     ) -> str:
         """Devices and labels that need the same thing share its task."""
-        task_id = distinct_id(f"{title} for {self.platform}", digest_of([params, repr(inputs), repr(values)]))
+        lasting = params | {"compiler version": None}  # so that after an upgrade, `plan` can say what changed
+        task_id = distinct_id(f"{title} for {self.platform}", digest_of([lasting, repr(inputs), repr(values)]))
         function = f"{__package__}.{function}"
         self.tasks.append(Task(task_id, function, params=params, inputs=inputs or {}, values=values or {}, **more))
         return task_id

@@ -17,7 +17,7 @@ from edgepipe.engine.locks import hold
 
 HERE = Path(__file__).parent
 TOOLS = (
-    *("apt-get", "dpkg-deb", "unshare", "nsenter", "ip", "ss", "ssh", "ssh-agent", "perl", "make", "cmake"),
+    *("apt-get", "dpkg-deb", "unshare", "nsenter", "ip", "ss", "ssh", "ssh-agent", "perl", "pgrep", "make", "cmake"),
     *("g++", "aarch64-linux-gnu-g++", "arm-linux-gnueabihf-g++"),
 )
 PHONE = "adb://127.0.0.1:15555"
@@ -87,6 +87,13 @@ class Lab:
         self.sh(
             "\n".join(f"mkdir -p $(dirname $LAB/{path}); echo {text} > $LAB/{path}" for path, text in files.items())
         )
+
+    def processes(self, name):
+        return int(self.sh(f"pgrep -cx {name} || true"))
+
+    def fast_phone(self, **settings):
+        """The phone also runs x86-64 programs, which need no emulation."""
+        return {"url": PHONE, "target": {"os": "android", "abi": "x86_64"}, "toolchain": {"prefix": ""}, **settings}
 
     def ssh(self, user, **settings):
         return {"url": f"ssh://{user}", "ssh_config": self.ssh_config, **settings}

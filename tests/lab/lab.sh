@@ -35,8 +35,8 @@ while IFS== read -r key value; do
 done < /system/build.prop
 X
   chmod +x "$PHONE/system/bin/getprop"
-  printf '%s\n' ro.product.cpu.abilist=arm64-v8a,armeabi-v7a ro.product.model=edgelab ro.build.version.sdk=34 \
-    ro.soc.model=LAB1 ro.serialno=0123456 ro.build.fingerprint=edgelab/1 > "$PHONE/system/build.prop"
+  printf '%s\n' ro.product.cpu.abilist=arm64-v8a,armeabi-v7a,x86_64 ro.product.model=edgelab \
+    ro.build.version.sdk=34 ro.soc.model=LAB1 ro.serialno=0123456 ro.build.fingerprint=edgelab/1 > "$PHONE/system/build.prop"
   echo 'root:x:0:0::/:/system/bin/sh' > "$PHONE/etc/passwd"
   echo root:x:0: > "$PHONE/etc/group"
   echo 'root:x:0:0::/home/board:/bin/sh' > "$BOARD/etc/passwd"
@@ -93,7 +93,11 @@ Host *
   IdentityAgent none
   UserKnownHostsFile $RUN/known_hosts
 X
-  printf '#!/bin/sh\nHOME=/home/board exec unshare -r --root=%s --wd=/home/board /bin/sh "$@"\n' "$BOARD" > "$RUN/board-sh"
+  cat > "$RUN/board-sh" <<X
+#!/bin/sh
+echo 'Welcome to the board'
+HOME=/home/board QEMU_CPU=cortex-a76 exec unshare -r --root='$BOARD' --wd=/home/board /bin/sh "\$@"
+X
   chmod +x "$RUN/board-sh"
   cat > "$RUN/passwd" <<X
 root:x:0:0::$RUN/home:/bin/sh

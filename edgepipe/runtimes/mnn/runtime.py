@@ -50,6 +50,7 @@ _HEADERS = [
     Release("github", f"alibaba/MNN/raw/{_VERSION}/include/MNN/{name}")
     for name in (
         *("ErrorCode.hpp", "HalideRuntime.h", "Interpreter.hpp", "MNNDefine.h", "MNNForwardType.h", "Tensor.hpp"),
+        *("ImageProcess.hpp", "Matrix.h", "Rect.h"),
         *(f"expr/{each}.hpp" for each in ("Executor", "Expr", "ExprCreator", "MathOp", "Module", "NeuralNetWorkOp")),
     )
 ]

@@ -1,0 +1,13 @@
+# A library that starts as ONNX Runtime does, and runs nothing. It needs libmiddle, which needs libbottom.
+cmake_minimum_required(VERSION 3.13)
+project(tiny C)
+set(TINY_VERSION "unset" CACHE STRING "What it says its version is")
+set(CMAKE_SKIP_RPATH ON)
+add_library(bottom SHARED bottom.c)
+target_compile_definitions(bottom PRIVATE VERSION="${TINY_VERSION}")
+add_library(middle SHARED middle.c)
+target_link_libraries(middle PRIVATE bottom)
+add_library(onnxruntime SHARED top.c)
+target_link_libraries(onnxruntime PRIVATE middle)
+set_target_properties(onnxruntime PROPERTIES VERSION 1.2.3 SOVERSION 1)
+add_library(unused SHARED middle.c)
