@@ -42,6 +42,8 @@ def test_each_state_gets_its_remedy(project, stand_in, adb_calls):
     assert "udev rule" in problems["adb://c"]
     assert "Android 7" in problems["adb://old"]
     assert "several devices are attached: a, b, c, old" in project.cli("devices", "adb://").stdout
+    project.env["ANDROID_ADB_SERVER_PORT"] = "abc"
+    assert "set it to a port number" in project.cli("devices", "adb://").stdout
     assert not adb_calls()
 
 

@@ -164,6 +164,31 @@ def test_a_device_that_stays_away_is_given_up_once(project, lab):
     assert (answer.statuses, answer["variants"][0]["latency_ms"]) == (["failed"], None)
 
 
+def test_a_frozen_device_is_given_up_at_the_first_deadline(project, lab):
+    dense_project(project, lab)
+    process = start_long_timing(project, lab, *LONG, "--set", "devices.phone.timeout_seconds=2")
+    lab.sh("pkill -STOP -x adbd")
+    assert "it stopped answering" in finish(process, 1)["variants"][0]["error"]
+
+
+def test_a_job_that_fills_the_disk_leaves_it_free_again(project, lab):
+    dense_project(project, lab, phone=lab.fast_phone(folder="/data/local/tmp/small"))
+    lab.sh(f"mkdir {ROOT}/small; mount -t tmpfs -o size=75m tmpfs {ROOT}/small")
+    project.write(
+        "net.onnx", zoo.model("g (float[1,8] x) => (float[250000,8] y) { y = Expand(x, size) }", size=[250000, 8])
+    )
+    assert "disk is full" in project.run(status=1).stderr
+    assert not lab.sh(f"ls {ROOT}/small/edgepipe-device/work")
+
+
+def test_a_device_without_stat_is_not_sent_everything_again(project, lab):
+    lab.sh(
+        "cp -a $LAB/phone/system/bin $LAB_RUN; rm $LAB_RUN/bin/stat; mount --bind $LAB_RUN/bin $LAB/phone/system/bin"
+    )
+    dense_project(project, lab)
+    assert [project.run()["variants"][0]["uploaded_bytes"] > 0 for _ in range(2)] == [True, False]
+
+
 def test_one_device_under_two_names_is_locked_across_runs_and_another_is_free(project, lab):
     dense_project(project, lab, phone=lab.fast_phone(), alias=lab.fast_phone(url="adb://"), host="local")
     project.run()
@@ -202,6 +227,7 @@ def test_a_hot_device_is_waited_for_and_a_throttled_one_is_flagged(project, lab)
     assert project.run()["variants"][0]["conditions"][0]["before"]["temperature_c"] is None
 
     clock = "phone/sys/devices/system/cpu/cpu0/cpufreq/scaling_cur_freq"
+    lab.write({f"{zone}1/type": "cpu-hw-trip-0", f"{zone}1/temp": 95_000})
     lab.write({f"{zone}/type": "cpu-0-0", f"{zone}/temp": 88_500, clock: 1_400_000})
     process = project.start("run", "net.yaml", "--json", *QUICK)
     assert "waiting for the device to cool" in process.stderr.readline()
@@ -210,10 +236,14 @@ def test_a_hot_device_is_waited_for_and_a_throttled_one_is_flagged(project, lab)
     assert (conditions["before"]["temperature_c"], conditions["after"]["clocks_mhz"]) == (41, [1400])
     assert (conditions["cooled_seconds"] >= 1, conditions["throttled"]) == (True, False)
 
-    lab.write({f"{cooler}/type": "cpufreq-cpu0", f"{cooler}/cur_state": 2})
-    answer = project.run("--set", "benchmark.cool_seconds=1")
-    assert answer["variants"][0]["latency_ms"]["throttled"]
-    assert "was throttled" in answer.stderr
+    firmware = "phone/sys/devices/platform/soc@107c000000/soc@107c000000:firmware/get_throttled"
+    slowed = {f"{cooler}/type": "cpufreq-cpu0", f"{cooler}/cur_state": 2}
+    for signs in (slowed, {f"{cooler}/cur_state": 0, firmware: "e000e", f"{zone}/temp": 88_000}):
+        lab.write(signs)
+        answer = project.run("--set", "benchmark.cool_seconds=1")
+        assert answer["variants"][0]["latency_ms"]["throttled"]
+        assert "was throttled" in answer.stderr
+    assert "had not cooled" in answer.stderr
 
 
 def test_the_native_runner_handles_names_types_and_shapes_as_the_reference_does(project, lab):

@@ -200,6 +200,13 @@ def test_the_mnn_adapter_runs_with_a_real_sdk(project, mnn_sdk, lab, arch):
     assert [(each["status"], each["runner"]) for each in (full, small)] == [("ok", "native")] * 2
     assert (small["model"]["int8_share"], small["accuracy"]["cosine"] > 0.999) == (1, True)
     assert "MNN has no opencl backend here" in gpu["error"]
+    if arch == "x86_64":
+        cpus = "phone/sys/devices/system/cpu"
+        lab.write({f"{cpus}/cpu{cpu}/cpufreq/cpuinfo_max_freq": 10**6 * (cpu + 1) for cpu in (0, 1)})
+        lab.write({f"{cpus}/cpufreq/policy{cpu}/affected_cpus": cpu for cpu in (0, 1)})
+        lab.write({f"{cpus}/cpufreq/policy{cpu}/cpuinfo_max_freq": 10**6 * (cpu + 1) for cpu in (0, 1)})
+        contrary = "runtimes.mnn={cores: big, threads: 2, options: {power: low}}"
+        assert "moved itself to CPUs [0]" in project.run("--only", "*/mnn/*/fp32", "--set", contrary, status=1).stderr
     for name in ("branch", "integer input", "packed output", "odd names"):
         project.write("net.onnx", zoo.ODD_MODELS[name])
         project.manifest(model="net.onnx", runtimes=["mnn"], devices=devices, sdks={"mnn": str(mnn_sdk)})

@@ -6,11 +6,10 @@ import socket
 import subprocess
 import time
 
-import adbutils
-
 from edgepipe.devices.transport import CONNECT_SECONDS, LinkError
-from edgepipe.errors import UnavailableError, some_of
+from edgepipe.errors import InputError, UnavailableError, some_of
 
+_PORT = "ANDROID_ADB_SERVER_PORT"
 _ON_THIS_MACHINE = ("127.0.0.1", "localhost")
 _SETTLING = ("connecting", "authorizing")
 _REMEDIES = {
@@ -32,9 +31,16 @@ def problem_of(state: str) -> str | None:
 
 class AdbServer:
     def __init__(self, stated: str | None) -> None:
+        # adbutils reads this as it is imported, and takes an empty one for a mistake.
+        default_port = os.environ.get(_PORT) or "5037"
+        if not default_port.isdecimal():
+            raise InputError(f'{_PORT} is "{default_port}"; set it to a port number, or unset it')
+        os.environ[_PORT] = default_port
+        import adbutils
+
         host, _, port = (stated or "").rpartition(":")
         self._host = host or os.environ.get("ANDROID_ADB_SERVER_HOST") or "127.0.0.1"
-        self._port = int(port or os.environ.get("ANDROID_ADB_SERVER_PORT") or 5037)
+        self._port = int(port or default_port)
         self._may_start = not stated and self._host in _ON_THIS_MACHINE
         self._client = adbutils.AdbClient(self._host, self._port, socket_timeout=CONNECT_SECONDS)
 
@@ -71,6 +77,8 @@ class AdbServer:
                 raise LinkError(f"the adb server gave no answer to {request}.") from None
 
     def open(self, *requests: str) -> socket.socket:
+        import adbutils
+
         try:
             if not self._may_start:
                 # adbutils would answer a refusal by starting a server on this machine.

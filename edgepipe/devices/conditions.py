@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from edgepipe.devices.readings import Ask, Readings
 
 _THERMAL, _CPUS = "/sys/class/thermal", "/sys/devices/system/cpu"
-# Other zones measure the battery or the case, and some are no temperature at all.
-_PROCESSOR_ZONE = re.compile(r"cpu|gpu|soc.thermal|pkg|package|core|big|little|tsens", re.IGNORECASE)
+# Other zones measure the battery or the case, and some hold a limit instead of a temperature.
+_PROCESSOR_ZONE = re.compile(r"^(?!.*trip).*(cpu|gpu|soc.thermal|pkg|package|core|big|little|tsens)", re.IGNORECASE)
 _SLOWS_DOWN = re.compile(r"cpufreq|devfreq|gpu|processor", re.IGNORECASE)  # a fan is a cooling device too
 _PI_LIMITED = 0b1110  # clock capped, throttled, or at the soft temperature limit
 
@@ -37,7 +37,7 @@ def read_conditions(ask: Ask) -> Conditions:
     degrees += map(float, re.findall(r"mValue=(\d+\.\d+), mType=[01],", current))  # the CPU and the GPU
     signs = of_type("cooling_device", "cur_state", _SLOWS_DOWN)
     signs += map(int, readings.find("thermalservice", r"^Thermal Status: (\d+)"))
-    pi_flags = readings.find("/sys/devices/platform/soc/soc:firmware/get_throttled", r"^(?:0x)?([0-9a-f]+)$")
+    pi_flags = readings.find("pi_flags", r"^(?:0x)?([0-9a-f]+)$")
     signs += [int(flags, 16) & _PI_LIMITED for flags in pi_flags]
     return Conditions(
         temperature_c=max((each for each in degrees if 0 < each < 150), default=None),

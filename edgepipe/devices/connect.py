@@ -23,6 +23,8 @@ def probe_device(probe: Probe) -> Result:
     facts = local_facts() if address.url == LOCAL else _link(probe.host, text).probe()
     if (target := probe.params["target"]) and (differences := facts.differences(Platform(**target))):
         raise InputError(f"{address}: {'; '.join(differences)}. Correct its `target`, or remove that.")
+    if target and facts.arch.startswith("x86") and target["arch"] != facts.arch:
+        facts = dataclasses.replace(facts, emulated=True)  # it translates Arm code
     seat = None if address.url == LOCAL else {"id": facts.id, "on_host": facts.id == local_facts().id}
     # What a later key may cover: a runner that started here once will do so again.
     identity = {"id": facts.id, "system": facts.system, "folder": probe.host.vault.conceal(address.folder or "")}

@@ -1,5 +1,6 @@
 """Our folder on a device. Each tree lies in trees/DIGEST/files, so nothing is sent twice."""
 
+import os
 import re
 import shlex
 from collections.abc import Callable, Iterable
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from edgepipe.devices.facts import free_kb
 from edgepipe.devices.link import Link
+from edgepipe.devices.local import local_facts
 from edgepipe.devices.transport import SENT_MTIME, Upload
 from edgepipe.engine.tree import Blob, Tree
 from edgepipe.errors import TaskError
@@ -22,6 +24,16 @@ class Depot:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._folder = f"{link.root}/trees"
+        self._our_work = shlex.quote(f"{link.root}/work/{local_facts().id}-")
+
+    def new_work_folder(self) -> str:
+        """Quoted for the shell."""
+        return self._our_work + os.urandom(6).hex()
+
+    @property
+    def sweep(self) -> str:
+        """A command. We hold this machine's lock on the device, so any job folder of this machine is a leftover."""
+        return f'for old in {self._our_work}*; do [ ! -d "$old" ] || rm -rf "$old"; done'
 
     def path(self, tree: Tree) -> str:
         return f"{self._folder}/{name_of(tree)}"
@@ -34,7 +46,11 @@ class Depot:
             return 0
         listed = self._list(sorted(unknown))
         files = {f"{name}/files/{path}": blob for name in unknown for path, blob in wanted[name].files.items()}
-        absent = {path: blob for path, blob in files.items() if f"{blob.size} {SENT_MTIME} {path}" not in listed}
+        absent = {
+            path: blob
+            for path, blob in files.items()
+            if listed.isdisjoint((f"{blob.size} {SENT_MTIME} {path}", f"{blob.size} {path}"))
+        }
         size = sum(blob.size for blob in absent.values())
         if absent:
             self._make_room(size, keep=wanted.keys())
@@ -50,14 +66,16 @@ class Depot:
         script = f"""
             [ -d {root} ] || mkdir -p -m 700 {root} || exit
             cd {root} && mkdir -p trees && cd trees && mkdir -p {folders} && touch {trees} || exit
-            find {"/files ".join(names)}/files -type f -print0 | xargs -0 stat -c '%s %Y %n' 2>/dev/null; true"""
-        return set(self._link.ask(script).split("\n"))
+            set -- stat -c '%s %Y %n'
+            command -v stat >/dev/null || set -- wc -c  # a small BusyBox
+            find {"/files ".join(names)}/files -type f -print0 | xargs -0 "$@" 2>/dev/null; true"""
+        return {line.lstrip() for line in self._link.ask(script).split("\n")}
 
     def _make_room(self, needed: int, keep: Iterable[str]) -> None:
         """Remove the least recently used trees, until the rest fits both our bound and the disk."""
         enter = f"cd {shlex.quote(self._folder)} || exit"
-        # A job's folder stays behind only where its link was cut, and is in use only within its deadline.
-        sweep = "find ../work -mindepth 1 -maxdepth 1 -mmin +1440 -exec rm -rf {} + 2>/dev/null"
+        # Another machine's job may be running, but not for a day.
+        sweep = f"{self.sweep}; find ../work -mindepth 1 -maxdepth 1 -mmin +1440 -exec rm -rf {{}} + 2>/dev/null"
         report = self._link.ask(f"{enter}; {sweep}; ls -tr; du -sk -- *; df -Pk .; true")
         sizes = {name: int(size) * 1024 for size, name in re.findall(r"^(\d+)\s+([0-9a-f]{32})$", report, re.MULTILINE)}
         used, free = sum(sizes.values()), float(free_kb(report) or "inf") * 1024

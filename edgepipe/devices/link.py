@@ -13,14 +13,14 @@ from edgepipe.devices.device import T
 from edgepipe.devices.facts import Facts, read_facts
 from edgepipe.devices.readings import Readings
 from edgepipe.devices.remedies import with_remedy
-from edgepipe.devices.transport import Address, LinkError, Transport, Upload
+from edgepipe.devices.transport import CONNECT_SECONDS, Address, LinkError, Transport, Upload
 from edgepipe.engine.children import CancelledError
 from edgepipe.engine.deadline import Deadline
 from edgepipe.errors import TaskError, UnavailableError
 
 OUR_FOLDER = "edgepipe-device"
 _ATTEMPTS = 3
-_PROBE_SECONDS = 30
+QUICK_SECONDS = 30
 _TRANSPORTS = {"ssh": f"{__package__}.ssh:SshTransport", "adb": f"{__package__}.adb:AdbTransport"}
 _BEGIN = b"\nedgepipe begins\n"
 
@@ -63,7 +63,7 @@ class Link:
     def probe(self) -> Facts:
         calls = f"hardware; software {shlex.quote(self.address.folder or '')}"
         self._connected()  # a device that is absent from the start is not waited for
-        readings = self.attempt(lambda: Readings(lambda script: self.ask(script, _PROBE_SECONDS), calls))
+        readings = self.attempt(lambda: Readings(lambda script: self.ask(script, QUICK_SECONDS), calls))
         self.root = f"{readings.text('folder').rstrip('/')}/{OUR_FOLDER}"
         return read_facts(readings)
 
@@ -121,11 +121,22 @@ class Link:
             self._disconnect()
             if self._closed:
                 raise CancelledError from None
+            if deadline.passed and not self._answers():
+                self._lost = f"{self.address}: it stopped answering during {what}. Check its power and its cable."
+                raise UnavailableError(self._lost) from None
             if deadline.passed:
                 raise TaskError(f"{self.address}: {deadline.message(what)}") from None
             raise LinkError(f"{self.address}: the link dropped during {what} ({str(error) or 'closed'}).") from None
         except TaskError as error:
             raise TaskError(with_remedy(f"{self.address}: {error}")) from None
+
+    def _answers(self) -> bool:
+        try:
+            transport = self._connected()
+            with Deadline(CONNECT_SECONDS, transport.close):
+                return transport.execute("exit 0\n", len) == 0
+        except UnavailableError:
+            return False
 
     def _connected(self) -> Transport:
         with self._connecting:

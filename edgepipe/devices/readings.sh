@@ -38,7 +38,7 @@ software() {
 conditions() {
   show /sys/class/thermal/thermal_zone*/type /sys/class/thermal/thermal_zone*/temp \
     /sys/class/thermal/cooling_device*/type /sys/class/thermal/cooling_device*/cur_state \
-    /sys/devices/system/cpu/cpu[0-9]*/cpufreq/scaling_cur_freq /sys/devices/system/cpu/cpu[0-9]*/cpufreq/scaling_max_freq \
-    /sys/devices/platform/soc/soc:firmware/get_throttled
+    /sys/devices/system/cpu/cpu[0-9]*/cpufreq/scaling_cur_freq /sys/devices/system/cpu/cpu[0-9]*/cpufreq/scaling_max_freq
+  for file in /sys/devices/platform/*/*:firmware/get_throttled; do [ -r "$file" ] && label pi_flags < "$file"; done
   [ -x /system/bin/dumpsys ] && dumpsys thermalservice | label thermalservice
 }

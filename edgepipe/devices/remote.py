@@ -11,8 +11,7 @@ from typing import BinaryIO
 
 from edgepipe.devices.depot import Depot
 from edgepipe.devices.device import RESULTS, Shipment, T
-from edgepipe.devices.link import Link
-from edgepipe.devices.local import local_facts
+from edgepipe.devices.link import QUICK_SECONDS, Link
 from edgepipe.devices.remedies import remedy_for
 from edgepipe.devices.transport import LinkError
 from edgepipe.engine.children import describe_exit
@@ -44,17 +43,15 @@ class RemoteDevice:
         return f"{self._depot.path(tree)}/state"
 
     def ask(self, script: str) -> str:
-        return self._link.ask(script)
+        return self._link.ask(script, QUICK_SECONDS)
 
     def run(
         self, what: str, argv: Sequence[str], env: Mapping[str, str], files: Mapping[str, str], seconds: float
     ) -> None:
-        # We hold this machine's lock on the device, so any other job folder of this machine is a leftover.
-        ours = shlex.quote(f"{self._link.root}/work/{local_facts().id}-")
-        self._work = ours + os.urandom(6).hex()
+        self._work = self._depot.new_work_folder()
         lines = [
             *(f"[ -d {shlex.quote(path)} ] || exit {_TREE_IS_GONE}" for path in self._pushed),
-            f'for old in {ours}*; do [ ! -d "$old" ] || rm -rf "$old"; done',
+            self._depot.sweep,
             f"mkdir -p {self._work} && cd {self._work} || exit",
             *(f"printf %s {shlex.quote(text)} > {shlex.quote(name)} || exit" for name, text in files.items()),
             *(f"export {name}={shlex.quote(value)}" for name, value in env.items()),
@@ -67,6 +64,7 @@ class RemoteDevice:
             self._link.present.clear()
             raise LinkError(f"{self._link.address}: something else keeps removing edgepipe's files there.")
         if status:
+            self._link.ask(self._depot.sweep)  # it may have filled the disk
             ending = describe_exit(128 - status if 128 < status < 160 else status)
             remedy = remedy_for(read_log(self._context.folder))
             raise self._context.failure(" ".join(filter(None, (f"{self._link.address}: {what} {ending}.", remedy))))

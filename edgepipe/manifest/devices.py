@@ -79,7 +79,9 @@ class Device(Section):
         None, description="For ssh, as ${NAME}."
     )
     server: Annotated[str, matching(r"\S+:\d{1,5}|.*\$\{.*", "HOST:PORT")] | None = Field(None, description="Of adb.")
-    folder: str | None = Field(None, description="Where on the device edgepipe makes its own folder.")
+    folder: Annotated[str, matching(r"[^:;\n]+", "a folder that a search path can hold; leave out : and ;")] | None = (
+        Field(None, description="Where on the device edgepipe makes its own folder.")
+    )
     max_folder_mb: Count = Field(2000, description="Past this, the least recently used files there are removed.")
     timeout_seconds: Count = Field(600, description="For one command, or for each 100 MB that it reads.")
 

@@ -74,6 +74,11 @@ class Runner:
             raise TaskError(
                 f"{self._runtime.name} ran on {report['backend_used']}, not {configured['setup']['backend']}"
             )
+        if configured and configured["cpus"] and not set(report["cpus"]) <= set(configured["cpus"]):
+            raise TaskError(
+                f"{self._runtime.name} moved itself to CPUs {report['cpus']}, not {configured['cpus']}; "
+                "remove either `cores`, or the option that chooses cores, such as MNN's `power`"
+            )
         return Finished(report | {"uploaded_bytes": self.device.uploaded_bytes}, folder)
 
     def _setup(self, model: str, settings: Json) -> Json:

@@ -24,7 +24,8 @@ def time_model(context: HostContext) -> Made:
         before, waited = _cool_down(context, runner.device, protocol["cool_below_c"], protocol["cool_seconds"])
         finished = runner.run(timing=protocol)
         after = read_conditions(runner.device.ask)
-        conditions = {"before": dataclasses.asdict(before), "after": dataclasses.asdict(after)}
+        conditions: Json = {"before": dataclasses.asdict(before), "after": dataclasses.asdict(after)}
+        conditions["still_hot"] = _is_hot(before, protocol["cool_below_c"])
         return finished, conditions | {"cooled_seconds": waited, "throttled": was_throttled(before, after)}
 
     finished, conditions = runner.device.attempt(measure)
@@ -33,11 +34,15 @@ def time_model(context: HostContext) -> Made:
     return Made(value=finished.report | {"conditions": conditions})
 
 
+def _is_hot(conditions: Conditions, limit_c: float) -> bool:
+    return conditions.temperature_c is not None and conditions.temperature_c > limit_c
+
+
 def _cool_down(context: HostContext, device: Device, limit_c: float, seconds: float) -> tuple[Conditions, float]:
     started, waited = time.monotonic(), 0.0
     while True:
         now = read_conditions(device.ask)
-        if waited >= seconds or not (now.throttled or (now.temperature_c or limit_c) > limit_c):
+        if waited >= seconds or not (now.throttled or _is_hot(now, limit_c)):
             return now, round(waited, 1)
         context.progress("waiting for the device to cool")
         time.sleep(_POLL_SECONDS)

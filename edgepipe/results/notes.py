@@ -35,6 +35,8 @@ def _timing(variants: list[VariantResult]) -> Iterator[str]:
         yield f"other programs held up {some_of(crowded, 4)}, so the true latency is lower; run again when it is quiet"
     if hot := [name for name, latency in timed.items() if latency.throttled]:
         yield f"the device was throttled for {some_of(hot, 4)}; cool it, or raise benchmark.cool_seconds"
+    if warm := [each.id for each in variants if any(process["still_hot"] for process in each.conditions)]:
+        yield f"the device had not cooled to benchmark.cool_below_c for {some_of(warm, 4)}, and may have run slower"
     if emulated := list(dict.fromkeys(each.device for each in variants if each.emulated and each.latency_ms)):
         yield f"emulated: {some_of(emulated)}. Such latencies say nothing of real hardware"
     steady = {name: each for name, each in timed.items() if not each.is_upper_bound}

@@ -18,10 +18,7 @@ class Binary:
     needed: list[str]
     glibc: str | None  # the newest version of it that it uses
     alignment: int
-
-    @property
-    def is_for_android(self) -> bool:
-        return "libc.so" in self.needed
+    is_for_android: bool
 
     @property
     def demands(self) -> dict[str, Json]:
@@ -41,6 +38,7 @@ def read_binary(path: Path, name: str) -> Binary | None:
             needs = [need for section in elf.iter_sections("SHT_GNU_verneed") for need in section.iter_versions()]
             versions = [each.name for _, entries in needs for each in entries]
             alignment = min((segment["p_align"] for segment in elf.iter_segments("PT_LOAD")), default=0)
+            is_for_android = "LIBC" in versions or elf.get_section_by_name(".note.android.ident") is not None
         except ELFError:
             return None
     glibc = [match[1] for each in versions if (match := re.match(r"GLIBC_(\d+\.\d+)", each))]
@@ -51,6 +49,7 @@ def read_binary(path: Path, name: str) -> Binary | None:
         needed=[tag.needed for tag in tags if tag.entry.d_tag == "DT_NEEDED"],
         glibc=max(glibc, key=version, default=None),
         alignment=alignment,
+        is_for_android=is_for_android,
     )
     return binary if tags else None
 

@@ -20,7 +20,7 @@ from edgepipe.engine.tree import Blob, Tree, digest_of_file
 from edgepipe.errors import TaskError
 
 URLS = {"local": None, "ssh": "ssh://host", "board": "ssh://board", "adb": "adb://"}
-AWKWARD = 'it\'s "$HOME" `id` \\n %s *; 猫'
+AWKWARD = 'it\'s "$HOME" `id` \\n %s * 猫'
 
 
 @pytest.fixture(params=URLS)
