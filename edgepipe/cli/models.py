@@ -9,13 +9,16 @@ import click
 
 from edgepipe.cli.output import emit, json_option, printable, say, size, table, wants_json
 from edgepipe.errors import InputError, some_of
+from edgepipe.models.formats import ONNX, SUFFIXES
+
+_weights_option = click.option("--weights", metavar="SOURCE", help="The caffemodel, if its name is not the prototxt's.")
 
 
-def _describe(model: str, layers: bool = False, stated_format: str | None = None) -> Any:
+def _describe(model: str, weights: str | None, layers: bool = False, stated_format: str | None = None) -> Any:
     from edgepipe.engine.observer import Observer
     from edgepipe.models.inspection import inspect_model
 
-    return inspect_model(model, Observer(), layers, stated_format)
+    return inspect_model(model, Observer(), layers, stated_format, weights)
 
 
 def _only_model_here() -> str:
@@ -33,8 +36,9 @@ def _only_model_here() -> str:
 @click.option("--example", metavar="NAME", help="Copy an example instead: inception_v3.")
 @click.option("--calibration", metavar="SOURCE", help="Photos or tensors. Adds int8 variants.")
 @click.option("--out", type=Path, default="manifests", metavar="DIR", show_default=True, help="Where to write.")
+@_weights_option
 @json_option
-def init(model: str | None, example: str | None, calibration: str | None, out: Path) -> None:
+def init(model: str | None, example: str | None, calibration: str | None, out: Path, weights: str | None) -> None:
     """Start a manifest for MODEL, or from an example."""
     from edgepipe.manifest.starter import example_files, starter_files, write_new
 
@@ -44,7 +48,7 @@ def init(model: str | None, example: str | None, calibration: str | None, out: P
         files = example_files(example)
     else:
         model = model or _only_model_here()
-        files = starter_files(model, _describe(model), calibration, out)
+        files = starter_files(model, weights, _describe(model, weights), calibration, out)
     paths = [str(path) for path in write_new(out, files)]
     say(f"Wrote {' and '.join(paths)}. Next:\n  edgepipe run {shlex.quote(paths[0])}")
     emit({"manifest": paths[0], "files": paths})
@@ -53,17 +57,19 @@ def init(model: str | None, example: str | None, calibration: str | None, out: P
 @click.command()
 @click.argument("model")
 @click.option("--layers", is_flag=True, help="List every layer, with the tensors that it writes.")
-@click.option("--format", "stated_format", type=click.Choice(["onnx"]), help="If the file's name does not say.")
+@click.option("--format", "stated_format", type=click.Choice(SUFFIXES), help="If the file's name does not say.")
+@_weights_option
 @json_option
-def inspect(model: str, layers: bool, stated_format: str | None) -> None:
+def inspect(model: str, layers: bool, stated_format: str | None, weights: str | None) -> None:
     """Show a model's inputs, outputs and operators."""
-    found = _describe(model, layers, stated_format)
+    found = _describe(model, weights, layers, stated_format)
     emit(found)
     if wants_json():
         return
     made_by = f", made by {found['producer']}" if found["producer"] else ""
-    weight = f"{size(found['bytes'])}, {found['parameters']:,} parameters"
-    lines = [f"{found['file']}: ONNX opset {found['opset']}{made_by}, {weight}"]
+    kind = f"ONNX opset {found['opset']}{made_by}, {size(found['bytes'])}"
+    kind = kind if found["format"] == ONNX else f"{found['producer']}, shown as ONNX"
+    lines = [f"{found['file']}: {kind}, {found['parameters']:,} parameters"]
     lines += [f"weights in {file}" for file in found["external_files"]]
     tensors = [
         [

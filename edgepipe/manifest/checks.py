@@ -47,6 +47,7 @@ def sources_in(manifest: Manifest) -> Iterator[tuple[Keys, Source]]:
     function = manifest.preprocess and manifest.preprocess.function
     single = {
         ("model", "source"): manifest.model and manifest.model.source,
+        ("model", "weights"): manifest.model and manifest.model.weights,
         ("model", "classes"): manifest.model and manifest.model.classes,
         ("evaluation", "labels"): manifest.evaluation.labels,
         ("preprocess", "function"): function and function.source,

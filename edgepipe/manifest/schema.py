@@ -65,7 +65,8 @@ class ModelTask(Section):
 
 class Model(Section):
     source: SourceField
-    format: Literal["onnx"] | None = Field(None, description="Default: follows from the file's name.")
+    format: Literal["onnx", "caffe"] | None = Field(None, description="Default: follows from the file's name.")
+    weights: SourceField | None = Field(None, description="For a prototxt. Default: the caffemodel of the same name.")
     inputs: dict[str, ModelInput] = {}
     outputs: OneOrMore[str] | None = Field(None, description="Naming inner tensors cuts the graph there.")
     task: Annotated[ModelTask, stands_for(SHORT_FORMS["model", "task"])] = Field(default_factory=ModelTask)

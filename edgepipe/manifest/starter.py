@@ -22,7 +22,9 @@ def example_files(name: str) -> dict[str, bytes]:
     return {path: root.joinpath(path).read_bytes() for path in (f"{name}.yaml", *beside)}
 
 
-def starter_files(model: str, description: Json, calibration: str | None, folder: Path) -> dict[str, bytes]:
+def starter_files(
+    model: str, weights: str | None, description: Json, calibration: str | None, folder: Path
+) -> dict[str, bytes]:
     import jinja2
 
     inputs = [each | _fill_in(each["shape"]) for each in description["inputs"]]
@@ -32,6 +34,8 @@ def starter_files(model: str, description: Json, calibration: str | None, folder
     template = environment.from_string((resources.files("edgepipe.templates") / "manifest.yaml.j2").read_text())
     text = template.render(
         source=_from(folder, model),
+        weights=weights and _from(folder, weights),
+        is_caffe=description["format"] == "caffe",
         calibration=calibration and _from(folder, calibration),
         inputs=inputs,
         outputs=description["outputs"],

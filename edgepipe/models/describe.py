@@ -43,7 +43,6 @@ def describe(context: Context) -> Made:
     graph = model.graph
     operators = collections.Counter(node.op_type for each in all_graphs(graph) for node in each.node)
     value = {
-        "format": "onnx",
         "opset": opset_of(model),
         "ir_version": model.ir_version,
         "producer": f"{model.producer_name} {model.producer_version}".strip(),

@@ -4,27 +4,30 @@ from pathlib import Path
 
 from edgepipe.errors import InputError
 
+ONNX, CAFFE = "onnx", "caffe"
+SUFFIXES = {ONNX: (".onnx",), CAFFE: (".prototxt", ".caffemodel")}
+
 _OTHER_FORMATS = {
     "TFLite": (".tflite",),
     "TensorFlow": (".pb", ".h5", ".keras"),
-    "Caffe": (".prototxt", ".caffemodel"),
     "PyTorch": (".pt", ".pth", ".pt2", ".safetensors"),
     "MNN": (".mnn",),
     "ncnn": (".param",),
     "SNPE": (".dlc",),
 }
-_EXPORT = "edgepipe reads ONNX; export it in a step, and name the step's output as the source"
+_EXPORT = "edgepipe reads ONNX and Caffe; export it in a step, and name the step's output as the source"
 
 
-def check_suffix(name: str) -> None:
+def format_of(name: str) -> str:
     for kind, suffixes in _OTHER_FORMATS.items():
         if name.lower().endswith(suffixes):
-            raise InputError(
-                f"{name} is a {kind} file by its name. {_EXPORT}. If it is ONNX, set `model.format: onnx`."
-            )
+            raise InputError(f"{name} is a {kind} file by its name. {_EXPORT}. If it is not, set `model.format`.")
+    return next((kind for kind, suffixes in SUFFIXES.items() if name.lower().endswith(suffixes)), ONNX)
 
 
-def why_unreadable(name: str, path: Path) -> InputError:
+def why_unreadable(
+    name: str, path: Path, kind: str = "an ONNX model", otherwise: InputError | None = None
+) -> InputError:
     with open(path, "rb") as file:
         head = file.read(200)
     if not head:
@@ -35,4 +38,4 @@ def why_unreadable(name: str, path: Path) -> InputError:
         return InputError(f"{name} is a web page; download the raw file")
     if head[4:8] == b"TFL3" or head.startswith(b"PK"):
         return InputError(f"{name} is {'a zip or PyTorch' if head.startswith(b'PK') else 'a TFLite'} file. {_EXPORT}.")
-    return InputError(f"{name} is cut short, or is not an ONNX model; export or download it again")
+    return otherwise or InputError(f"{name} is cut short, or is not {kind}; export or download it again")

@@ -9,23 +9,34 @@ from edgepipe.engine.session import open_session
 from edgepipe.engine.task import OUT, Json
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError
-from edgepipe.models.tasks import DESCRIPTION, MODEL_FILE, describe_tasks
-from edgepipe.sources.source import Scheme, parse_source, without_credentials
+from edgepipe.models.tasks import DESCRIPTION, MODEL_FILE, ModelSource, describe_tasks
+from edgepipe.sources.source import Scheme, Source, parse_source, without_credentials
 from edgepipe.sources.tasks import fetch
 
 
-def inspect_model(model: str, observer: Observer, layers: bool = False, stated_format: str | None = None) -> Json:
-    shown, vault = without_credentials(model), Vault()
+def inspect_model(
+    model: str, observer: Observer, layers: bool = False, stated_format: str | None = None, weights: str | None = None
+) -> Json:
+    source, vault = _source(model), Vault()
+    files, tasks = fetch(source, vault)
+    weights_file, fetching = fetch(_source(weights), vault) if weights else (None, [])
+    tasks += [*fetching, *describe_tasks(ModelSource(source, files, stated_format, weights_file), vault, layers)]
+    with open_session(Cache(), vault, "inspect") as session:
+        outcomes = session.run(tasks, observer, Capacity()).outcomes
+    if error_found := outcomes[DESCRIPTION].error:
+        raise error_found
+    found = outcomes[MODEL_FILE].result
+    file = found.outputs[OUT]
+    facts = {"file": file.root, "bytes": file.size, "sha256": file.content_digest, "format": found.value["format"]}
+    return outcomes[DESCRIPTION].result.value | facts
+
+
+def _source(text: str) -> Source:
+    shown = without_credentials(text)
     try:
-        source = parse_source(model, Path.cwd(), shown)
+        source = parse_source(text, Path.cwd(), shown)
     except ValueError as error:
         raise InputError(f"{shown}: {error}") from None
     if source.scheme is Scheme.STEP:
         raise InputError(f"{shown}: run `edgepipe build`, then name the step's output under results/NAME/steps/")
-    files, tasks = fetch(source, vault)
-    with open_session(Cache(), vault, "inspect") as session:
-        outcomes = session.run([*tasks, *describe_tasks(files, stated_format, layers)], observer, Capacity()).outcomes
-    if error_found := outcomes[DESCRIPTION].error:
-        raise error_found
-    file = outcomes[MODEL_FILE].result.outputs[OUT]
-    return {"file": file.root, "bytes": file.size, "sha256": file.content_digest, **outcomes[DESCRIPTION].result.value}
+    return source

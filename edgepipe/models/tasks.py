@@ -1,69 +1,109 @@
 """The tasks that import a model. Which they are is known only once its file has been read."""
 
+import posixpath
+from dataclasses import dataclass, field
+
 from edgepipe.engine.context import Probe
 from edgepipe.engine.result import Result
 from edgepipe.engine.task import OUT, Json, Kind, Needs, Output, Process, Task, Value
 from edgepipe.engine.tree import Tree
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError, some_of
-from edgepipe.models.formats import check_suffix
-from edgepipe.sources.source import Source
+from edgepipe.models.formats import CAFFE, format_of
+from edgepipe.sources.local import missing
+from edgepipe.sources.source import Scheme, Source
 from edgepipe.sources.tasks import fetch_beside
 
 MODEL = "model"
 """The task whose tree is the canonical ONNX, and whose value lists its inputs and outputs."""
 
 MODEL_FILE = "model file"
+ONNX_FILE = "model as ONNX"
 DESCRIPTION = "inspect model"
 
 
-def describe_tasks(
-    files: Output, stated_format: str | None, layers: bool = False, after: tuple[str, ...] = ()
-) -> list[Task]:
-    find = Task(
-        MODEL_FILE, f"{__name__}:find_file", Kind.PROBE, {"format": stated_format}, inputs={"files": files}, after=after
+@dataclass(frozen=True)
+class ModelSource:
+    source: Source
+    files: Output
+    format: str | None = None
+    weights: Output | None = None
+    shapes: dict[str, list[int] | None] = field(default_factory=dict)
+    # The step and name of the outputs beside a model that a step wrote, by relative path.
+    step_outputs: dict[str, list[str]] = field(default_factory=dict)
+
+    def place(self, vault: Vault) -> Json:
+        return {"source": self.source.conceal(vault), "step_outputs": self.step_outputs}
+
+
+def describe_tasks(model: ModelSource, vault: Vault, layers: bool = False, after: tuple[str, ...] = ()) -> list[Task]:
+    params, inputs = {"format": model.format}, {"files": model.files}
+    find = Task(MODEL_FILE, f"{__name__}:find_file", Kind.PROBE, params, inputs=inputs, after=after)
+    weights = model.weights and [model.weights.task, model.weights.name]
+    convert = Task(
+        ONNX_FILE,
+        f"{__name__}:plan_conversion",
+        Kind.PROBE,
+        model.place(vault) | {"weights": weights, "shapes": model.shapes},
+        inputs={"model": Output(MODEL_FILE)},
+        values={"found": Value(MODEL_FILE)},
     )
     describe = Task(
         DESCRIPTION,
         f"{__package__}.describe:describe",
         params={"layers": layers},
-        inputs={"model": Output(MODEL_FILE)},
+        inputs={"model": Output(ONNX_FILE)},
         needs=Needs(Process.SHARED, memory_mb=100, copies={"model": 2}, tools=("onnx",)),
     )
-    return [find, describe]
+    return [find, convert, describe]
 
 
-def import_task(source: Source, vault: Vault, settings: Json, step_outputs: dict[str, list[str]]) -> Task:
-    """`step_outputs` has the step and name of the outputs beside a model that a step wrote, by relative path."""
+def import_task(model: ModelSource, vault: Vault, outputs: list[str] | None) -> Task:
     return Task(
         MODEL,
         f"{__name__}:plan_import",
         Kind.PROBE,
-        params={"settings": settings, "source": source.conceal(vault), "step_outputs": step_outputs},
-        values={"external_files": Value(DESCRIPTION, "external_files"), "file": Value(MODEL_FILE)},
+        params=model.place(vault) | {"settings": {"shapes": model.shapes, "outputs": outputs}},
+        values={"external_files": Value(DESCRIPTION, "external_files"), "found": Value(MODEL_FILE)},
     )
 
 
 def find_file(probe: Probe) -> Result:
     tree = probe.inputs["files"]
-    names = list(tree.files) if tree.is_file else [name for name in tree.files if name.lower().endswith(".onnx")]
+    names = [name for name in tree.files if tree.is_file or name.lower().endswith((".onnx", ".prototxt"))]
     if len(names) != 1:
         raise InputError(f"{tree.root} holds {some_of(names) or 'no .onnx file'}; name one model file as the source")
-    name = names[0].rpartition("/")[2]
-    if not probe.params["format"]:
-        check_suffix(name)
-    return Result({OUT: Tree(name, {name: tree.files[names[0]]})}, value=names[0].partition("/")[2])
+    name = posixpath.basename(names[0])
+    found = {"member": names[0].partition("/")[2], "format": probe.params["format"] or format_of(name)}
+    return Result({OUT: Tree(name, {name: tree.files[names[0]]})}, found)
+
+
+def plan_conversion(probe: Probe) -> Result:
+    name, stated_weights = probe.inputs["model"].root, probe.params["weights"]
+    if probe.values["found"]["format"] != CAFFE:
+        if stated_weights:
+            raise InputError(f"model.weights is for a Caffe prototxt, and {name} is none; remove it")
+        return Result({OUT: probe.inputs["model"]}, {"notes": []})
+    if name.lower().endswith(".caffemodel"):
+        raise InputError(f"{name} holds only weights; name its prototxt as `model.source`, and this as `model.weights`")
+    twin = f"{posixpath.splitext(name)[0]}.caffemodel"
+    weights, fetching = (
+        (Output(*stated_weights), []) if stated_weights else _beside(probe, twin, "; or set `model.weights`")
+    )
+    convert = Task(
+        "convert from Caffe",
+        f"{__package__}.caffe.importer:import_caffe",
+        params={"shapes": probe.params["shapes"]},
+        inputs={"model": Output(MODEL_FILE), "weights": weights},
+        needs=Needs(Process.SHARED, memory_mb=200, copies={"weights": 6}, tools=("onnx", "numpy")),
+    )
+    return Result(then=(*fetching, convert))
 
 
 def plan_import(probe: Probe) -> Result:
-    vault = probe.host.vault
-    source = Source.reveal(probe.params["source"], vault)
-    step_files = {path: Output(*output) for path, output in probe.params["step_outputs"].items()}
-    if probe.values["file"]:
-        source, step_files = source.inside(probe.values["file"]), {}
-    inputs, tasks = {"model": Output(MODEL_FILE)}, []
+    inputs, tasks = {"model": Output(ONNX_FILE)}, []
     for position, relative in enumerate(probe.values["external_files"]):
-        inputs[f"weights-{position}"], fetching = fetch_beside(source, relative, vault, step_files)
+        inputs[f"weights-{position}"], fetching = _beside(probe, relative)
         tasks += fetching
     importing = Task(
         "import model",
@@ -73,3 +113,13 @@ def plan_import(probe: Probe) -> Result:
         needs=Needs(Process.SHARED, memory_mb=200, copies=dict.fromkeys(inputs, 4), tools=("onnx", "onnxruntime")),
     )
     return Result(then=(*tasks, importing))
+
+
+def _beside(probe: Probe, relative: str, remedy: str = "") -> tuple[Output, list[Task]]:
+    source = Source.reveal(probe.params["source"], probe.host.vault)
+    step_files = {path: Output(*output) for path, output in probe.params["step_outputs"].items()}
+    if member := probe.values["found"]["member"]:
+        source, step_files = source.inside(member), {}
+    if source.scheme is Scheme.PATH and (reason := missing(source.beside(relative))):
+        raise InputError(f"{source} needs its weights: {reason}{remedy}")
+    return fetch_beside(source, relative, probe.host.vault, step_files)

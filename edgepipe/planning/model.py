@@ -3,18 +3,24 @@
 import posixpath
 
 from edgepipe.manifest.schema import Model
-from edgepipe.models.tasks import describe_tasks, import_task
+from edgepipe.models.tasks import ONNX_FILE, ModelSource, describe_tasks, import_task
 from edgepipe.planning.builder import Builder
 from edgepipe.sources.source import Scheme
 from edgepipe.sources.tasks import step_id
 
 
 def plan_model(builder: Builder, model: Model) -> None:
-    files = builder.source(("model", "source"), model.source)
+    source = ModelSource(
+        model.source,
+        files=builder.source(("model", "source"), model.source),
+        format=model.format,
+        weights=builder.source(("model", "weights"), model.weights) if model.weights else None,
+        shapes={name: each.shape for name, each in model.inputs.items()},
+        step_outputs=_outputs_beside(builder, model),
+    )
     after = builder.guard(("model", "format"), ("model", "inputs"), ("model", "outputs"))
-    builder.add(*describe_tasks(files, model.format, after=after))
-    settings = {"shapes": {name: each.shape for name, each in model.inputs.items()}, "outputs": model.outputs}
-    builder.add(import_task(model.source, builder.vault, settings, _outputs_beside(builder, model)))
+    builder.add(*describe_tasks(source, builder.vault, after=after), import_task(source, builder.vault, model.outputs))
+    builder.noting.append(ONNX_FILE)
 
 
 def _outputs_beside(builder: Builder, model: Model) -> dict[str, list[str]]:
