@@ -128,7 +128,7 @@ def test_a_target_that_the_device_contradicts_is_refused(project, lab):
 def test_an_interrupted_run_is_killed_on_the_device(project, lab, device, sent, status):
     dense_project(project, lab, it=device)
     process = start_long_timing(project, lab, *LONG)
-    lab.sh(f"pkill -{sent} -f 'python -m edgepip[e] run'")
+    lab.sh(f"pkill -{sent} -f 'm edgepip[e] run'")
     finish(process, status)
     wait_until(lambda: not lab.processes("runner"), 5)
 
