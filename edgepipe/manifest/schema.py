@@ -65,7 +65,9 @@ class ModelTask(Section):
 
 class Model(Section):
     source: SourceField
-    format: Literal["onnx", "caffe"] | None = Field(None, description="Default: follows from the file's name.")
+    format: Literal["onnx", "caffe", "tensorflow", "keras", "tflite"] | None = Field(
+        None, description="Default: follows from the file's name."
+    )
     weights: SourceField | None = Field(None, description="For a prototxt. Default: the caffemodel of the same name.")
     inputs: dict[str, ModelInput] = {}
     outputs: OneOrMore[str] | None = Field(None, description="Naming inner tensors cuts the graph there.")

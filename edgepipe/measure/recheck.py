@@ -10,12 +10,12 @@ from edgepipe.runner.tensors import Array, read_samples
 _TOLERANCE = 1e-2  # threads may add in another order from run to run
 
 
-def same_answer(timed: Array, checked: Array) -> bool:
+def same_answer(timed: Array, checked: Array, tolerance: float = _TOLERANCE) -> bool:
     if timed.shape != checked.shape:
         return False
     differs = timed != checked  # leaves out infinities that match
     error = np.linalg.norm(timed[differs].astype(np.float64) - checked[differs])
-    return bool(error <= _TOLERANCE * np.linalg.norm(checked[np.isfinite(checked)].astype(np.float64)))
+    return bool(error <= tolerance * np.linalg.norm(checked[np.isfinite(checked)].astype(np.float64)))
 
 
 def main(timed_file: str, checked_file: str, changed_file: str) -> None:

@@ -9,7 +9,7 @@ from edgepipe.engine.task import OUT, Json, Kind, Needs, Output, Process, Task, 
 from edgepipe.engine.tree import Tree
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError, some_of
-from edgepipe.models.formats import CAFFE, format_of
+from edgepipe.models.formats import CAFFE, ONNX, TENSORFLOW, format_of
 from edgepipe.sources.local import missing
 from edgepipe.sources.source import Scheme, Source
 from edgepipe.sources.tasks import fetch_beside
@@ -20,6 +20,7 @@ MODEL = "model"
 MODEL_FILE = "model file"
 ONNX_FILE = "model as ONNX"
 DESCRIPTION = "inspect model"
+_SAVED_MODEL = "saved_model.pb"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class ModelSource:
     format: str | None = None
     weights: Output | None = None
     shapes: dict[str, list[int] | None] = field(default_factory=dict)
+    outputs: list[str] | None = None
     # The step and name of the outputs beside a model that a step wrote, by relative path.
     step_outputs: dict[str, list[str]] = field(default_factory=dict)
 
@@ -44,7 +46,7 @@ def describe_tasks(model: ModelSource, vault: Vault, layers: bool = False, after
         ONNX_FILE,
         f"{__name__}:plan_conversion",
         Kind.PROBE,
-        model.place(vault) | {"weights": weights, "shapes": model.shapes},
+        model.place(vault) | {"weights": weights, "shapes": model.shapes, "outputs": model.outputs},
         inputs={"model": Output(MODEL_FILE)},
         values={"found": Value(MODEL_FILE)},
     )
@@ -58,18 +60,22 @@ def describe_tasks(model: ModelSource, vault: Vault, layers: bool = False, after
     return [find, convert, describe]
 
 
-def import_task(model: ModelSource, vault: Vault, outputs: list[str] | None) -> Task:
+def import_task(model: ModelSource, vault: Vault) -> Task:
     return Task(
         MODEL,
         f"{__name__}:plan_import",
         Kind.PROBE,
-        params=model.place(vault) | {"settings": {"shapes": model.shapes, "outputs": outputs}},
+        params=model.place(vault) | {"settings": {"shapes": model.shapes, "outputs": model.outputs}},
         values={"external_files": Value(DESCRIPTION, "external_files"), "found": Value(MODEL_FILE)},
     )
 
 
 def find_file(probe: Probe) -> Result:
     tree = probe.inputs["files"]
+    if f"{tree.root}/{_SAVED_MODEL}" in tree.files:
+        return Result({OUT: tree}, {"member": "", "format": TENSORFLOW})
+    if tree.root == _SAVED_MODEL:
+        raise InputError(f"{_SAVED_MODEL} is only a part of a SavedModel; name its folder as the source")
     names = [name for name in tree.files if tree.is_file or name.lower().endswith((".onnx", ".prototxt"))]
     if len(names) != 1:
         raise InputError(f"{tree.root} holds {some_of(names) or 'no .onnx file'}; name one model file as the source")
@@ -80,10 +86,16 @@ def find_file(probe: Probe) -> Result:
 
 def plan_conversion(probe: Probe) -> Result:
     name, stated_weights = probe.inputs["model"].root, probe.params["weights"]
-    if probe.values["found"]["format"] != CAFFE:
-        if stated_weights:
-            raise InputError(f"model.weights is for a Caffe prototxt, and {name} is none; remove it")
+    kind = probe.values["found"]["format"]
+    if stated_weights and kind != CAFFE:
+        raise InputError(f"model.weights is for a Caffe prototxt, and {name} is none; remove it")
+    if kind == ONNX:
         return Result({OUT: probe.inputs["model"]}, {"notes": []})
+    if kind != CAFFE:
+        from edgepipe.models.frameworks.tasks import conversion_tasks
+
+        settings = {"format": kind, "shapes": probe.params["shapes"], "outputs": probe.params["outputs"]}
+        return Result(then=conversion_tasks(Output(MODEL_FILE), settings))
     if name.lower().endswith(".caffemodel"):
         raise InputError(f"{name} holds only weights; name its prototxt as `model.source`, and this as `model.weights`")
     twin = f"{posixpath.splitext(name)[0]}.caffemodel"

@@ -16,10 +16,11 @@ def plan_model(builder: Builder, model: Model) -> None:
         format=model.format,
         weights=builder.source(("model", "weights"), model.weights) if model.weights else None,
         shapes={name: each.shape for name, each in model.inputs.items()},
+        outputs=model.outputs,
         step_outputs=_outputs_beside(builder, model),
     )
     after = builder.guard(("model", "format"), ("model", "inputs"), ("model", "outputs"))
-    builder.add(*describe_tasks(source, builder.vault, after=after), import_task(source, builder.vault, model.outputs))
+    builder.add(*describe_tasks(source, builder.vault, after=after), import_task(source, builder.vault))
     builder.noting.append(ONNX_FILE)
 
 

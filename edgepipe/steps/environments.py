@@ -16,7 +16,7 @@ def resolve(context: Context) -> Made:
     wanted, pinned = context.folder / "wanted.txt", context.folder / "pinned.txt"
     wanted.write_text("\n".join(context.params["requires"]))
     options = ("--quiet", "--no-header", "--no-annotate", "--output-file", str(pinned))
-    run_uv(context, "finding the packages in `requires` with uv", "pip", "compile", str(wanted), *options)
+    run_uv(context, "finding the packages with uv", "pip", "compile", str(wanted), *options)
     return Made(value=pinned.read_text().splitlines())
 
 

@@ -15,7 +15,7 @@ from edgepipe.models.caffe.layer import OPSET, Layer, Net
 from edgepipe.models.caffe.operators import OPERATORS
 from edgepipe.models.caffe.prototxt import Block, parse
 from edgepipe.models.caffe.weights import Saved, read_weights, unexplained
-from edgepipe.models.formats import why_unreadable
+from edgepipe.models.formats import obvious_fault
 from edgepipe.models.graph import name_every_node
 
 _ONLY_FOR_TRAINING = re.compile(
@@ -28,10 +28,9 @@ _V1_NAMES = {"softmaxloss": "softmaxwithloss"}
 
 def import_caffe(context: Context) -> Made:
     name, path = context.inputs["model"].root, context.path("model")
-    try:
-        root = parse(name, read_text(name, path))
-    except InputError as error:
-        raise why_unreadable(name, path, otherwise=error) from None
+    if fault := obvious_fault(name, path):
+        raise fault
+    root = parse(name, read_text(name, path))
     weights = context.inputs["weights"].root
     importer = _Importer(root, read_weights(weights, context.path("weights")), context.params["shapes"])
     model = importer.convert()

@@ -1,0 +1,175 @@
+"""A program for TensorFlow's environment, which has no edgepipe: from_tensorflow.py JOB.json
+
+It writes model.onnx, and TensorFlow's own answer for one seeded input in proof.npz; or else refusal.txt.
+"""
+
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import tensorflow as tf
+import tf2onnx
+
+_OPSET = 17
+_NO_RESULT = {"Const", "NoOp", "Assert", "Placeholder", "Assign", "AssignVariableOp", "SaveV2", "RestoreV2"}
+
+
+class RefusalError(Exception):
+    """For the user."""
+
+
+@dataclass(frozen=True)
+class Function:
+    inputs: dict[str, Any]  # a TensorSpec for each name
+    call: Callable[[list[Any]], dict[str, Any]]
+
+
+def _frozen_graph(job: dict[str, Any]) -> Function:
+    graph = tf.compat.v1.GraphDef.FromString(Path(job["path"]).read_bytes())
+    nodes = {node.name: node for node in graph.node}
+    if not nodes:
+        raise ValueError("it has no nodes")
+
+    def node_of(tensor: str) -> str:
+        return tensor.lstrip("^").partition(":")[0]
+
+    read = {node_of(name) for node in graph.node for name in node.input}
+    ends = [node.name for node in graph.node if node.name not in read and node.op not in _NO_RESULT]
+    outputs = job["outputs"] or ends
+    if unknown := [name for name in (*outputs, *job["shapes"]) if node_of(name) not in nodes]:
+        raise RefusalError(f"has no node {unknown[0]}; it ends in {', '.join(ends[:20])}")
+    if not job["outputs"] and len(ends) != 1:
+        raise RefusalError(f"ends in {', '.join(ends[:20])}; choose from these as `model.outputs`")
+    stated, inputs, pending, seen = {node_of(name): name for name in job["shapes"]}, [], [*map(node_of, outputs)], set()
+    for name in pending:
+        if name not in seen:
+            seen.add(name)
+            if name in stated or nodes[name].op == "Placeholder":
+                inputs.append(stated.get(name, name))
+            elif nodes[name].op.startswith(("IteratorGetNext", "QueueDequeue")):
+                raise RefusalError(f"reads from {name}, a data pipeline; name it under `model.inputs`, with its shape")
+            elif nodes[name].op.startswith(("Variable", "VarHandle")):
+                raise RefusalError(
+                    f"is not frozen: the values of {name} are elsewhere; freeze it, or use its SavedModel"
+                )
+            else:
+                pending += map(node_of, nodes[name].input)
+    whole = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(graph, name=""), [])
+    feeds, fetches = (
+        [whole.graph.as_graph_element(each if ":" in each else f"{each}:0") for each in side]
+        for side in (inputs, outputs)
+    )
+    pruned = whole.prune(feeds, fetches)
+    specs = {name: tf.TensorSpec(feed.shape, feed.dtype) for name, feed in zip(inputs, feeds, strict=True)}
+    return Function(specs, lambda values: dict(zip(outputs, pruned(*values), strict=True)))
+
+
+def _saved_model(job: dict[str, Any]) -> Function:
+    loaded = tf.saved_model.load(job["path"])
+    names = [name for name in loaded.signatures if name == "serving_default"] or list(loaded.signatures)
+    if len(names) != 1:
+        raise RefusalError(f"has the signatures {names}; save it with one called serving_default")
+    specs = loaded.signatures[names[0]].structured_input_signature[1]
+    return Function(specs, lambda values: loaded.signatures[names[0]](**dict(zip(specs, values, strict=True))))
+
+
+def _keras(job: dict[str, Any]) -> Function:
+    model = tf.keras.models.load_model(job["path"], compile=False)
+    names = getattr(model, "output_names", None) or [model.layers[-1].name]
+
+    def call(values: list[Any]) -> dict[str, Any]:
+        given = tf.nest.pack_sequence_as(model.input if len(values) > 1 else values[0], values)
+        return dict(zip(names, tf.nest.flatten(model(given, training=False)), strict=True))
+
+    return Function({each.name: tf.TensorSpec(each.shape, each.dtype) for each in model.inputs}, call)
+
+
+def _shape(job: dict[str, Any], name: str, spec: Any) -> list[int | None]:
+    if stated := job["shapes"].get(name):
+        if not spec.shape.is_compatible_with(stated):
+            raise RefusalError(f"fixes the shape of {name} as {spec.shape}, so it cannot be {stated}")
+        return list(stated)
+    if spec.shape.rank is None:
+        raise RefusalError(f'does not say the shape of {name}; add `model: {{inputs: {{"{name}": {{shape: […]}}}}}}`')
+    return [1 if axis == 0 and size is None else size for axis, size in enumerate(spec.shape)]
+
+
+def _convert_function(job: dict[str, Any], source: Function) -> tuple[onnx.ModelProto, Callable[[Any], Any]]:
+    # tf2onnx takes only some names, so the real ones are put back afterwards.
+    names = {f"edgepipe_input_{number}": name for number, name in enumerate(source.inputs)}
+    specs = [
+        tf.TensorSpec(_shape(job, name, source.inputs[name]), source.inputs[name].dtype, key)
+        for key, name in names.items()
+    ]
+
+    def traced(*values: Any) -> dict[str, Any]:
+        results = source.call(list(values))
+        keys = [f"edgepipe_output_{number:04}" for number in range(len(results))]
+        names.update(zip(keys, results, strict=True))
+        return dict(zip(keys, results.values(), strict=True))
+
+    model, _ = tf2onnx.convert.from_function(tf.function(traced), specs, _OPSET)
+    for side in (side for node in model.graph.node for side in (node.input, node.output)):
+        side[:] = [names.get(name, name) for name in side]
+    for value in (*model.graph.input, *model.graph.output):
+        value.name = names[value.name]
+    return model, lambda sample: source.call([tf.constant(sample[name]) for name in source.inputs])
+
+
+def _convert_tflite(job: dict[str, Any]) -> tuple[onnx.ModelProto, Callable[[Any], Any]]:
+    interpreter = tf.lite.Interpreter(job["path"])
+    if any(tensor["quantization_parameters"]["scales"].size for tensor in interpreter.get_tensor_details()):
+        raise RefusalError("is already quantized; name its float original, and ask for `precision: int8`")
+
+    def answer(sample: Any) -> Any:
+        for each in interpreter.get_input_details():
+            interpreter.resize_tensor_input(each["index"], sample[each["name"]].shape)
+        interpreter.allocate_tensors()
+        for each in interpreter.get_input_details():
+            interpreter.set_tensor(each["index"], sample[each["name"]])
+        interpreter.invoke()
+        return {each["name"]: interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()}
+
+    return tf2onnx.convert.from_tflite(job["path"], opset=_OPSET)[0], answer
+
+
+def _sample(job: dict[str, Any], graph: onnx.GraphProto) -> dict[str, Any] | None:
+    """None while a shape is open. Such a model cannot be measured either."""
+    sample, generator = {}, np.random.default_rng(0)
+    for value in graph.input:
+        sizes = [dim.dim_value or int(axis == 0) for axis, dim in enumerate(value.type.tensor_type.shape.dim)]
+        shape = job["shapes"].get(value.name) or sizes
+        if 0 in shape:
+            return None
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+        values = generator.uniform(-1, 1, shape) if dtype.kind == "f" else generator.integers(0, 2, shape)
+        sample[value.name] = np.asarray(values, dtype)
+    return sample
+
+
+def main(job: dict[str, Any]) -> None:
+    if job["format"] == "tflite":
+        model, answer = _convert_tflite(job)
+    else:
+        read = _keras if job["format"] == "keras" else _saved_model if Path(job["path"]).is_dir() else _frozen_graph
+        model, answer = _convert_function(job, read(job))
+    if unknown := [node for node in model.graph.node if not node.domain and not onnx.defs.has(node.op_type)]:
+        raise RefusalError(f"uses {unknown[0].op_type} in {unknown[0].name}, which has no ONNX form; end it earlier")
+    model.producer_name, model.producer_version = "TensorFlow", ""
+    Path("model.onnx").write_bytes(model.SerializeToString())
+    if sample := _sample(job, model.graph):
+        expected = answer(sample)
+        outputs = [np.asarray(expected[value.name]) for value in model.graph.output]
+        np.savez("proof.npz", *sample.values(), *outputs)
+
+
+if __name__ == "__main__":
+    try:
+        main(json.loads(Path(sys.argv[1]).read_bytes()))
+    except RefusalError as refusal:
+        Path("refusal.txt").write_text(str(refusal), encoding="utf-8")

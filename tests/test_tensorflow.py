@@ -1,0 +1,74 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import zoo
+from onnx import numpy_helper
+
+from edgepipe.engine.context import Context
+from edgepipe.engine.tree import Blob, Tree
+from edgepipe.errors import TaskError
+from edgepipe.models.frameworks.proof import check_proof
+
+
+@pytest.mark.network
+def test_every_tensorflow_format(project):
+    """One test, since each would make its own environment of 1.5 GB."""
+    shutil.copy(Path(__file__).with_name("tensorflow_models.py"), project.folder)
+    make = {
+        "requires": ["tensorflow-cpu==2.22.1", "keras==3.16.0", "tf2onnx==1.17.0", "onnx==1.24.0"],
+        "inputs": {"script": "tensorflow_models.py"},
+        "outputs": {"all": "out/"},
+        "run": "{{ python }} {{ inputs.script }}",
+    }
+
+    def run(file, status=0, **model):
+        project.manifest(steps={"make": make}, model={"source": f"step://make/all/{file}", **model}, runtimes=zoo.BOTH)
+        return project.run(status=status)
+
+    def outputs(answer):
+        assert answer.statuses == ["ok", "ok"]
+        assert "compare with TensorFlow" in answer.ran
+        return list(answer["variants"][1]["accuracy"]["outputs"])
+
+    assert outputs(run("two.keras")) == ["scores", "state"]
+    assert outputs(run("saved")) == ["output_0"]
+    assert len(outputs(run("net.tflite"))) == 1
+    assert "ends in prob, odd; choose from these" in run("frozen.pb", 2).stderr
+    assert "uses Lgamma" in run("frozen.pb", 2, outputs="odd").stderr
+    assert outputs(run("frozen.pb", outputs="prob:0", inputs={"hidden": {"shape": [1, 3]}})) == ["prob:0"]
+
+
+@pytest.mark.network
+def test_real_tensorflow_files(project, test_data):
+    def run(file, status=0, **model):
+        project.manifest(model={"source": str(test_data / "models" / file), **model}, runtimes=zoo.BOTH)
+        return project.run(
+            "--set", f"evaluation={test_data}/photos/evaluation", "--set", "preprocess.std=255", status=status
+        )
+
+    assert run("arm-ml-examples/mnet.pb", inputs={"input_1": {"shape": [1, 128, 128, 3]}}).statuses == ["ok", "ok"]
+    assert run("mlperf-tiny/vww_96_float.tflite").statuses == ["ok", "ok"]
+    assert "already quantized" in run("mlperf-tiny/vww_96_int8.tflite", 2).stderr
+
+
+def test_a_conversion_that_changes_the_answer_is_refused(tmp_path):
+    network, x = zoo.dense(), zoo.normal(1, 16)
+    onnx.save(network, tmp_path / "model.onnx")
+    tree = Tree("converted", {f"converted/{name}": Blob(name, 0) for name in ("model.onnx", "proof.npz")})
+    unused = dict.fromkeys(("params", "cores", "device", "children", "progress"))
+    context = Context(
+        **unused,
+        values={"name": "net"},
+        inputs={"converted": tree},
+        locate=lambda blob: tmp_path / blob.digest,
+        folder=tmp_path,
+    )
+    right = x @ numpy_helper.to_array(network.graph.initializer[0])
+    np.savez(tmp_path / "proof.npz", x, right)
+    assert check_proof(context).outputs
+    np.savez(tmp_path / "proof.npz", x, right * 1.01)
+    with pytest.raises(TaskError, match="gives another y"):
+        check_proof(context)
