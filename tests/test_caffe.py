@@ -140,7 +140,9 @@ def odds_and_ends():
     net.add("up", "Deconvolution", "convolution_param { num_output: 3 kernel_size: 4 stride: 2 }", (2, 3, 4, 4), (3,))
     net.add("crop", "Crop", "crop_param { offset: 2 offset: 3 }", bottom="up data").add("sigmoid", "Sigmoid")
     net.add("power", "Power", "power_param { power: 2 scale: 3 shift: -1 }")
-    net.add("bias", "Bias", "", (3,)).add("elu", "ELU").add("split", "Split", top="one two")
+    net.add("relu6", "ReLU6", top="capped").add("both", "Eltwise", bottom="capped power").add("elu", "ELU").add(
+        "split", "Split", top="one two"
+    )
     net.add("abs", "AbsVal").add("product", "Eltwise", "eltwise_param { operation: PROD }", bottom="abs two")
     net.add("permute", "Permute", "permute_param { order: 0 order: 2 order: 3 order: 1 }").add("flat", "Flatten")
     net.add("rows", "Reshape", "reshape_param { shape { dim: 0 dim: -1 dim: 3 } }")

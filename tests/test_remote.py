@@ -75,7 +75,7 @@ def test_only_what_was_changed_or_cut_short_on_the_device_is_sent_again(project,
     for damage in ("echo x | dd of=$f conv=notrunc", "truncate -s 9 $f; touch -d @1000000000 $f", "rm $f"):
         lab.sh(f"f=$(find {ROOT} -name model.onnx); {damage}")
         assert project.run()["variants"][0]["uploaded_bytes"] == size
-    assert not lab.sh(f"ls {ROOT}/edgepipe-device/work")
+    assert not lab.sh(f"ls {ROOT}/edgepipe-device/jobs")
 
 
 def test_our_folder_is_bounded_and_nothing_else_is_touched(project, lab):
@@ -178,7 +178,7 @@ def test_a_job_that_fills_the_disk_leaves_it_free_again(project, lab):
         "net.onnx", zoo.model("g (float[1,8] x) => (float[250000,8] y) { y = Expand(x, size) }", size=[250000, 8])
     )
     assert "disk is full" in project.run(status=1).stderr
-    assert not lab.sh(f"ls {ROOT}/small/edgepipe-device/work")
+    assert not lab.sh(f"ls {ROOT}/small/edgepipe-device/jobs")
 
 
 def test_a_device_without_stat_is_not_sent_everything_again(project, lab):

@@ -24,16 +24,16 @@ class Depot:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._folder = f"{link.root}/trees"
-        self._our_work = shlex.quote(f"{link.root}/work/{local_facts().id}-")
+        self._our_jobs = shlex.quote(f"{link.root}/jobs/{local_facts().id}-")
 
     def new_work_folder(self) -> str:
         """Quoted for the shell."""
-        return self._our_work + os.urandom(6).hex()
+        return self._our_jobs + os.urandom(6).hex()
 
     @property
     def sweep(self) -> str:
         """A command. We hold this machine's lock on the device, so any job folder of this machine is a leftover."""
-        return f'for old in {self._our_work}*; do [ ! -d "$old" ] || rm -rf "$old"; done'
+        return f'for old in {self._our_jobs}*; do [ ! -d "$old" ] || rm -rf "$old"; done'
 
     def path(self, tree: Tree) -> str:
         return f"{self._folder}/{name_of(tree)}"
@@ -75,7 +75,7 @@ class Depot:
         """Remove the least recently used trees, until the rest fits both our bound and the disk."""
         enter = f"cd {shlex.quote(self._folder)} || exit"
         # Another machine's job may be running, but not for a day.
-        sweep = f"{self.sweep}; find ../work -mindepth 1 -maxdepth 1 -mmin +1440 -exec rm -rf {{}} + 2>/dev/null"
+        sweep = f"{self.sweep}; find ../jobs -mindepth 1 -maxdepth 1 -mmin +1440 -exec rm -rf {{}} + 2>/dev/null"
         report = self._link.ask(f"{enter}; {sweep}; ls -tr; du -sk -- *; df -Pk .; true")
         sizes = {name: int(size) * 1024 for size, name in re.findall(r"^(\d+)\s+([0-9a-f]{32})$", report, re.MULTILINE)}
         used, free = sum(sizes.values()), float(free_kb(report) or "inf") * 1024

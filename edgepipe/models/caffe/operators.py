@@ -33,18 +33,18 @@ def _batch_norm(layer: Layer) -> str:
     return layer.node("BatchNormalization", layer.x, *neutral, mean * factor, variance * factor, epsilon=epsilon)
 
 
-def _broadcast(layer: Layer, op: str, key: str) -> str:
-    """Scale and Bias: by learnt values or by a second bottom, lined up from `axis`."""
-    settings, shape = layer.block.block(key), layer.shape(layer.inputs[0])
+def _scale(layer: Layer) -> str:
+    """By learnt values or by a second bottom, lined up from `axis`."""
+    settings, shape = layer.block.block("scale_param"), layer.shape(layer.inputs[0])
     axis, count = layer.axis(settings.value("axis", int, 1)), settings.value("num_axes", int, 1)
     own = (
         layer.shape(layer.inputs[1]) if layer.inputs[1:] else shape[axis:] if count < 0 else shape[axis : axis + count]
     )
     spread = [*own, *[1] * (len(shape) - axis - len(own))]
     if layer.inputs[1:]:
-        result = layer.node(op, layer.inputs[0], layer.node("Reshape", layer.inputs[1], integers(spread)))
+        result = layer.node("Mul", layer.inputs[0], layer.node("Reshape", layer.inputs[1], integers(spread)))
     else:
-        result = layer.node(op, layer.x, layer.weight(*spread))
+        result = layer.node("Mul", layer.x, layer.weight(*spread))
     return layer.node("Add", result, layer.weight(*spread)) if settings.flag("bias_term", False) else result
 
 
@@ -138,15 +138,14 @@ def _dropout(layer: Layer) -> str:
 
 OPERATORS: dict[str, Callable[[Layer], str | list[str]]] = {
     "Convolution": convolution,
-    "ConvolutionDepthwise": lambda layer: convolution(layer, depthwise=True),
-    "DepthwiseConvolution": lambda layer: convolution(layer, depthwise=True),
+    "ConvolutionDepthwise": convolution,
+    "DepthwiseConvolution": convolution,
     "Deconvolution": lambda layer: convolution(layer, transposed=True),
     "Pooling": pooling,
     "LRN": local_response,
     "InnerProduct": _inner_product,
     "BatchNorm": _batch_norm,
-    "Scale": lambda layer: _broadcast(layer, "Mul", "scale_param"),
-    "Bias": lambda layer: _broadcast(layer, "Add", "bias_param"),
+    "Scale": _scale,
     "Eltwise": _eltwise,
     "ReLU": _relu,
     "ReLU6": lambda layer: layer.node("Clip", layer.x, 0.0, 6.0),
