@@ -175,3 +175,15 @@ def test_a_real_face_detector_passes(project, test_data):
         runtimes=zoo.ALL_FOUR,
     )
     assert project.run().statuses == ["ok"] * 4
+
+
+def test_mnns_converter_arguments_shrink_the_weights_alone(project):
+    project.write("net.onnx", zoo.cnn(width=128))
+    loose = {"runtime": "mnn", "gates": {"min_cosine": 0.999}}
+    runtimes = {"mnn": {}, "half": loose | {"convert": {"args": ["--fp16"]}}}
+    runtimes["bytes"] = loose | {"convert": {"args": ["--weightQuantBits", "8"]}}
+    project.manifest(model="net.onnx", runtimes=runtimes)
+    answer = project.run()
+    full, half, quarter = (each["model"]["bytes"] for each in answer["variants"])
+    assert answer.statuses == ["ok"] * 3
+    assert (half / full, quarter / full) == pytest.approx((0.5, 0.25), abs=0.03)

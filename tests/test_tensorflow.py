@@ -61,7 +61,7 @@ def test_a_conversion_that_changes_the_answer_is_refused(tmp_path):
     unused = dict.fromkeys(("params", "cores", "device", "children", "progress"))
     context = Context(
         **unused,
-        values={"name": "net"},
+        values={"found": {"name": "net"}},
         inputs={"converted": tree},
         locate=lambda blob: tmp_path / blob.digest,
         folder=tmp_path,

@@ -33,7 +33,7 @@ def _only_model_here() -> str:
 
 @click.command()
 @click.argument("model", required=False)
-@click.option("--example", metavar="NAME", help="Copy an example instead: inception_v3.")
+@click.option("--example", metavar="NAME", help="Copy an example instead: inception_v3 or resnet18_timm.")
 @click.option("--calibration", metavar="SOURCE", help="Photos or tensors. Adds int8 variants.")
 @click.option("--out", type=Path, default="manifests", metavar="DIR", show_default=True, help="Where to write.")
 @_weights_option

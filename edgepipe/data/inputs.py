@@ -68,6 +68,11 @@ def read_inputs(context: Context) -> list[Input]:
     return inputs
 
 
+def shared_preprocess(context: Context) -> Json:
+    """The manifest's or, where it has none, the model's own."""
+    return context.values.get("source", {}).get("preprocess") or context.params["preprocess"]
+
+
 def as_sample(given: Any, inputs: list[Input]) -> Sample:
     """Arrays by input name, or one bare array for the one input, as a sample of the inputs that have no fixed value."""
     names = [each.name for each in inputs]

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from edgepipe.data.inputs import Input, read_inputs
+from edgepipe.data.inputs import Input, read_inputs, shared_preprocess
 from edgepipe.data.kinds import TRANSFORMS
 from edgepipe.data.preprocess import value_range
 from edgepipe.engine.context import Context
@@ -17,7 +17,7 @@ from edgepipe.runner.tensors import Array, write_samples
 
 def make_random(context: Context) -> Made:
     inputs, generator = read_inputs(context), np.random.default_rng(0)
-    shared = context.params["preprocess"] if sum(not each.value for each in inputs) == 1 else None
+    shared = shared_preprocess(context) if sum(not each.value for each in inputs) == 1 else None
     samples = ({each.name: _draw(each, shared, generator) for each in inputs} for _ in range(context.params["count"]))
     outputs = {OUT: context.folder / "samples.bin", TRANSFORMS: context.folder / "transforms.json"}
     count = write_samples(outputs[OUT], samples)
@@ -25,10 +25,10 @@ def make_random(context: Context) -> Made:
     return Made(outputs, {"count": count, "notes": []})
 
 
-def _draw(target: Input, shared_preprocess: Json, generator: np.random.Generator) -> Array:
+def _draw(target: Input, shared: Json, generator: np.random.Generator) -> Array:
     if target.value:
         return target.constant()
-    preprocess = target.preprocess or shared_preprocess
+    preprocess = target.preprocess or shared
     # Integers are often indices or masks, for which only 0 and 1 are sure to be valid.
     default = (-1, 1) if target.dtype.kind == "f" else (0, 255) if target.dtype == np.uint8 else (0, 1)
     low, high = target.range or (value_range(preprocess) if preprocess else default)

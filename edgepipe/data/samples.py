@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgepipe.data.inputs import Input, as_sample, read_inputs
+from edgepipe.data.inputs import Input, as_sample, read_inputs, shared_preprocess
 from edgepipe.data.kinds import IMAGES, TRANSFORMS
 from edgepipe.data.parallel import map_in_order
 from edgepipe.data.selection import sample_name
@@ -79,7 +79,7 @@ def _photo_loader(context: Context, inputs: list[Input], notes: list[str]) -> Lo
         raise InputError(
             f"the model has several inputs; under model.inputs, give {', '.join(bare)} a `preprocess` or a `value`"
         )
-    preprocessors = {each.name: Preprocessor(each, each.preprocess or context.params["preprocess"]) for each in inputs}
+    preprocessors = {each.name: Preprocessor(each, each.preprocess or shared_preprocess(context)) for each in inputs}
     notes += [preprocessor.summary() for preprocessor in preprocessors.values()]
 
     def load(member: str) -> list[tuple[Sample, Json]]:

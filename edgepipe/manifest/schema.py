@@ -65,7 +65,7 @@ class ModelTask(Section):
 
 class Model(Section):
     source: SourceField
-    format: Literal["onnx", "caffe", "tensorflow", "keras", "tflite"] | None = Field(
+    format: Literal["onnx", "caffe", "tensorflow", "keras", "tflite", "pytorch", "timm"] | None = Field(
         None, description="Default: follows from the file's name."
     )
     weights: SourceField | None = Field(None, description="For a prototxt. Default: the caffemodel of the same name.")

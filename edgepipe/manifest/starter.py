@@ -18,7 +18,8 @@ def example_files(name: str) -> dict[str, bytes]:
     names = sorted(file.name.removesuffix(".yaml") for file in root.iterdir() if file.name.endswith(".yaml"))
     if name not in names:
         raise InputError(unknown("example", name, names))
-    beside = [f"{name}/{file.name}" for file in (root / name).iterdir() if file.is_file()]
+    files = (root / name).iterdir() if (root / name).is_dir() else ()
+    beside = [f"{name}/{file.name}" for file in files if file.is_file()]
     return {path: root.joinpath(path).read_bytes() for path in (f"{name}.yaml", *beside)}
 
 
@@ -39,6 +40,7 @@ def starter_files(
         calibration=calibration and _from(folder, calibration),
         inputs=inputs,
         outputs=description["outputs"],
+        has_own_preprocess=bool(description["preprocess"]),
         takes_photos=len(inputs) == 1 and _is_image(inputs[0]["shape"]),
     )
     return {f"{name}.yaml": text.encode()}

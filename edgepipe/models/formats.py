@@ -4,17 +4,19 @@ from pathlib import Path
 
 from edgepipe.errors import InputError
 
-ONNX, CAFFE, TENSORFLOW = "onnx", "caffe", "tensorflow"
+ONNX, CAFFE, TENSORFLOW, PYTORCH, TIMM = "onnx", "caffe", "tensorflow", "pytorch", "timm"
 SUFFIXES = {
     ONNX: (".onnx",),
     CAFFE: (".prototxt", ".caffemodel"),
     TENSORFLOW: (".pb",),
     "keras": (".keras", ".h5"),
     "tflite": (".tflite",),
+    PYTORCH: (".pt", ".pth", ".pt2", ".torchscript"),
+    TIMM: ("config.json",),
 }
 
 _OTHER_FORMATS = {
-    "PyTorch": (".pt", ".pth", ".pt2", ".safetensors"),
+    "weights-only": (".safetensors",),
     "MNN": (".mnn",),
     "ncnn": (".param",),
     "SNPE": (".dlc",),
@@ -44,7 +46,7 @@ def why_unreadable(name: str, path: Path, kind: str = "an ONNX model") -> InputE
     if _head(path)[4:8] == b"TFL3":
         return InputError(f"{name} is a TFLite file; set `model.format: tflite`")
     if _head(path).startswith(b"PK"):
-        return InputError(f"{name} is a zip, Keras or PyTorch file. {_EXPORT}.")
+        return InputError(f"{name} is a zip, Keras or PyTorch file; unpack it, or set `model.format`")
     return obvious_fault(name, path) or InputError(
         f"{name} is cut short, or is not {kind}; export or download it again"
     )

@@ -9,7 +9,7 @@ from edgepipe.engine.session import open_session
 from edgepipe.engine.task import OUT, Json
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError
-from edgepipe.models.tasks import DESCRIPTION, MODEL_FILE, ModelSource, describe_tasks
+from edgepipe.models.tasks import DESCRIPTION, MODEL_FILE, ONNX_FILE, ModelSource, describe_tasks
 from edgepipe.sources.source import Scheme, Source, parse_source, without_credentials
 from edgepipe.sources.tasks import fetch
 
@@ -27,7 +27,14 @@ def inspect_model(
         raise error_found
     found = outcomes[MODEL_FILE].result
     file = found.outputs[OUT]
-    facts = {"file": file.root, "bytes": file.size, "sha256": file.content_digest, "format": found.value["format"]}
+    own = outcomes[ONNX_FILE].result.value
+    facts = {
+        "preprocess": own.get("preprocess"),
+        "file": own.get("name", file.root),
+        "bytes": file.size,
+        "sha256": file.content_digest,
+        "format": found.value["format"],
+    }
     return outcomes[DESCRIPTION].result.value | facts
 
 

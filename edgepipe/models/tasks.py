@@ -9,7 +9,7 @@ from edgepipe.engine.task import OUT, Json, Kind, Needs, Output, Process, Task, 
 from edgepipe.engine.tree import Tree
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError, some_of
-from edgepipe.models.formats import CAFFE, ONNX, TENSORFLOW, format_of
+from edgepipe.models.formats import CAFFE, ONNX, TENSORFLOW, TIMM, format_of
 from edgepipe.sources.local import missing
 from edgepipe.sources.source import Scheme, Source
 from edgepipe.sources.tasks import fetch_beside
@@ -19,6 +19,8 @@ MODEL = "model"
 
 MODEL_FILE = "model file"
 ONNX_FILE = "model as ONNX"
+"""Its value has `notes`, and may have the model's own `name` and `preprocess`."""
+
 DESCRIPTION = "inspect model"
 _SAVED_MODEL = "saved_model.pb"
 
@@ -87,26 +89,28 @@ def find_file(probe: Probe) -> Result:
 def plan_conversion(probe: Probe) -> Result:
     name, stated_weights = probe.inputs["model"].root, probe.params["weights"]
     kind = probe.values["found"]["format"]
-    if stated_weights and kind != CAFFE:
-        raise InputError(f"model.weights is for a Caffe prototxt, and {name} is none; remove it")
+    if stated_weights and kind not in (CAFFE, TIMM):
+        raise InputError(f"model.weights is for Caffe and timm, and {name} is neither; remove it")
     if kind == ONNX:
         return Result({OUT: probe.inputs["model"]}, {"notes": []})
+    if name.lower().endswith(".caffemodel"):
+        raise InputError(f"{name} holds only weights; name its prototxt as `model.source`, and this as `model.weights`")
+    inputs = {"model": Output(MODEL_FILE)}
+    fetching: list[Task] = []
+    if twin := {CAFFE: f"{posixpath.splitext(name)[0]}.caffemodel", TIMM: "model.safetensors"}.get(kind):
+        inputs["weights"], fetching = (
+            (Output(*stated_weights), []) if stated_weights else _beside(probe, twin, "; or set `model.weights`")
+        )
     if kind != CAFFE:
         from edgepipe.models.frameworks.tasks import conversion_tasks
 
         settings = {"format": kind, "shapes": probe.params["shapes"], "outputs": probe.params["outputs"]}
-        return Result(then=conversion_tasks(Output(MODEL_FILE), settings))
-    if name.lower().endswith(".caffemodel"):
-        raise InputError(f"{name} holds only weights; name its prototxt as `model.source`, and this as `model.weights`")
-    twin = f"{posixpath.splitext(name)[0]}.caffemodel"
-    weights, fetching = (
-        (Output(*stated_weights), []) if stated_weights else _beside(probe, twin, "; or set `model.weights`")
-    )
+        return Result(then=(*fetching, *conversion_tasks(inputs, settings)))
     convert = Task(
         "convert from Caffe",
         f"{__package__}.caffe.importer:import_caffe",
         params={"shapes": probe.params["shapes"]},
-        inputs={"model": Output(MODEL_FILE), "weights": weights},
+        inputs=inputs,
         needs=Needs(Process.SHARED, memory_mb=200, copies={"weights": 6}, tools=("onnx", "numpy")),
     )
     return Result(then=(*fetching, convert))

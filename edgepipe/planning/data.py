@@ -6,7 +6,7 @@ from edgepipe.engine.keys import ALL_PACKAGES
 from edgepipe.engine.task import Json, Kind, Needs, Output, Process, Task, Value
 from edgepipe.manifest.preprocess import Preprocess
 from edgepipe.manifest.schema import DataSet
-from edgepipe.models.tasks import MODEL
+from edgepipe.models.tasks import MODEL, ONNX_FILE
 from edgepipe.planning.builder import Builder
 
 CALIBRATION_FILES = "choose calibration files"
@@ -73,6 +73,10 @@ def _spec(preprocess: Preprocess | None) -> Json:
     return preprocess and preprocess.model_dump(exclude={"function"})
 
 
+def _own_preprocess(builder: Builder) -> dict[str, Value]:
+    return {} if builder.manifest.preprocess else {"source": Value(ONNX_FILE)}
+
+
 def _input_settings(builder: Builder) -> Json:
     assert builder.manifest.model
     return {
@@ -99,7 +103,7 @@ def _samples(builder: Builder, task_id: str, files: Output, crops: int) -> str:
             "function": function and function.name,
         },
         inputs=inputs,
-        values={"inputs": Value(MODEL, "inputs"), "kind": Value(files.task, "kind")},
+        values={"inputs": Value(MODEL, "inputs"), "kind": Value(files.task, "kind"), **_own_preprocess(builder)},
         after=builder.guard(("preprocess",)),
         needs=needs,
     )
@@ -116,7 +120,7 @@ def _random_samples(builder: Builder) -> str:
             "inputs": _input_settings(builder),
             "preprocess": None if preprocess and preprocess.function else _spec(preprocess),
         },
-        values={"inputs": Value(MODEL, "inputs")},
+        values={"inputs": Value(MODEL, "inputs"), **_own_preprocess(builder)},
         after=builder.guard(("preprocess",), ("evaluation",), ("calibration",)),
         needs=Needs(Process.SHARED, memory_mb=100, tools=("numpy",)),
     )

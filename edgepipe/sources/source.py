@@ -97,8 +97,12 @@ def parse_source(text: str, folder: Path, shown: str, sha256: str | None = None,
         if scheme == "http" and not sha256 and host not in _LOOPBACK:
             raise ValueError("anyone on the way can change an http download; use https, or {url: …, sha256: …}")
         return Source(Scheme.HTTPS, text, "", shown, sha256, where)
+    if scheme == "timm":
+        if not re.fullmatch(r"[\w-]+\.[\w.-]+(@[^/]+)?", rest):
+            raise ValueError("expected a timm model with its tag, as in timm://resnet18.a1_in1k")
+        return Source(Scheme.HF, f"timm/{rest}", "config.json", f"{shown}/config.json", sha256, where)
     if scheme not in _FORMS:
-        raise ValueError(unknown("kind of source", scheme, ["https", *_FORMS]))
+        raise ValueError(unknown("kind of source", scheme, ["https", "timm", *_FORMS]))
     pattern, form = _FORMS[Scheme(scheme)]
     match = re.fullmatch(pattern, rest)
     if not match:

@@ -1,26 +1,16 @@
-"""A program for TensorFlow's environment, which has no edgepipe: from_tensorflow.py JOB.json
+"""A program for TensorFlow's environment."""
 
-It writes model.onnx, and TensorFlow's own answer for one seeded input in proof.npz; or else refusal.txt.
-"""
-
-import json
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import onnx
 import tensorflow as tf
 import tf2onnx
 
-_OPSET = 17
+from edgepipe.models.frameworks.exporting import OPSET, Converted, RefusalError, ask_for_shape, serve
+
 _NO_RESULT = {"Const", "NoOp", "Assert", "Placeholder", "Assign", "AssignVariableOp", "SaveV2", "RestoreV2"}
-
-
-class RefusalError(Exception):
-    """For the user."""
 
 
 @dataclass(frozen=True)
@@ -95,11 +85,11 @@ def _shape(job: dict[str, Any], name: str, spec: Any) -> list[int | None]:
             raise RefusalError(f"fixes the shape of {name} as {spec.shape}, so it cannot be {stated}")
         return list(stated)
     if spec.shape.rank is None:
-        raise RefusalError(f'does not say the shape of {name}; add `model: {{inputs: {{"{name}": {{shape: […]}}}}}}`')
+        raise ask_for_shape(name)
     return [1 if axis == 0 and size is None else size for axis, size in enumerate(spec.shape)]
 
 
-def _convert_function(job: dict[str, Any], source: Function) -> tuple[onnx.ModelProto, Callable[[Any], Any]]:
+def _convert_function(job: dict[str, Any], source: Function) -> Converted:
     # tf2onnx takes only some names, so the real ones are put back afterwards.
     names = {f"edgepipe_input_{number}": name for number, name in enumerate(source.inputs)}
     specs = [
@@ -113,15 +103,15 @@ def _convert_function(job: dict[str, Any], source: Function) -> tuple[onnx.Model
         names.update(zip(keys, results, strict=True))
         return dict(zip(keys, results.values(), strict=True))
 
-    model, _ = tf2onnx.convert.from_function(tf.function(traced), specs, _OPSET)
+    model, _ = tf2onnx.convert.from_function(tf.function(traced), specs, OPSET)
     for side in (side for node in model.graph.node for side in (node.input, node.output)):
         side[:] = [names.get(name, name) for name in side]
     for value in (*model.graph.input, *model.graph.output):
         value.name = names[value.name]
-    return model, lambda sample: source.call([tf.constant(sample[name]) for name in source.inputs])
+    return Converted(model, lambda sample: source.call([tf.constant(sample[name]) for name in source.inputs]))
 
 
-def _convert_tflite(job: dict[str, Any]) -> tuple[onnx.ModelProto, Callable[[Any], Any]]:
+def _convert_tflite(job: dict[str, Any]) -> Converted:
     interpreter = tf.lite.Interpreter(job["path"])
     if any(tensor["quantization_parameters"]["scales"].size for tensor in interpreter.get_tensor_details()):
         raise RefusalError("is already quantized; name its float original, and ask for `precision: int8`")
@@ -135,41 +125,15 @@ def _convert_tflite(job: dict[str, Any]) -> tuple[onnx.ModelProto, Callable[[Any
         interpreter.invoke()
         return {each["name"]: interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()}
 
-    return tf2onnx.convert.from_tflite(job["path"], opset=_OPSET)[0], answer
+    return Converted(tf2onnx.convert.from_tflite(job["path"], opset=OPSET)[0], answer)
 
 
-def _sample(job: dict[str, Any], graph: onnx.GraphProto) -> dict[str, Any] | None:
-    """None while a shape is open. Such a model cannot be measured either."""
-    sample, generator = {}, np.random.default_rng(0)
-    for value in graph.input:
-        sizes = [dim.dim_value or int(axis == 0) for axis, dim in enumerate(value.type.tensor_type.shape.dim)]
-        shape = job["shapes"].get(value.name) or sizes
-        if 0 in shape:
-            return None
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-        values = generator.uniform(-1, 1, shape) if dtype.kind == "f" else generator.integers(0, 2, shape)
-        sample[value.name] = np.asarray(values, dtype)
-    return sample
-
-
-def main(job: dict[str, Any]) -> None:
+def _convert(job: dict[str, Any]) -> Converted:
     if job["format"] == "tflite":
-        model, answer = _convert_tflite(job)
-    else:
-        read = _keras if job["format"] == "keras" else _saved_model if Path(job["path"]).is_dir() else _frozen_graph
-        model, answer = _convert_function(job, read(job))
-    if unknown := [node for node in model.graph.node if not node.domain and not onnx.defs.has(node.op_type)]:
-        raise RefusalError(f"uses {unknown[0].op_type} in {unknown[0].name}, which has no ONNX form; end it earlier")
-    model.producer_name, model.producer_version = "TensorFlow", ""
-    Path("model.onnx").write_bytes(model.SerializeToString())
-    if sample := _sample(job, model.graph):
-        expected = answer(sample)
-        outputs = [np.asarray(expected[value.name]) for value in model.graph.output]
-        np.savez("proof.npz", *sample.values(), *outputs)
+        return _convert_tflite(job)
+    read = _keras if job["format"] == "keras" else _saved_model if Path(job["path"]).is_dir() else _frozen_graph
+    return _convert_function(job, read(job))
 
 
 if __name__ == "__main__":
-    try:
-        main(json.loads(Path(sys.argv[1]).read_bytes()))
-    except RefusalError as refusal:
-        Path("refusal.txt").write_text(str(refusal), encoding="utf-8")
+    serve(_convert)

@@ -15,7 +15,7 @@ _TOLERANCE = 1e-3
 
 
 def check_proof(context: Context) -> Made:
-    name, model = context.values["name"], context.path("converted", "converted/model.onnx")
+    name, model = context.values["found"]["name"], context.path("converted", "converted/model.onnx")
     if "converted/proof.npz" in context.inputs["converted"].files:
         with np.load(context.path("converted", "converted/proof.npz")) as proof:
             arrays = list(proof.values())
@@ -33,4 +33,4 @@ def check_proof(context: Context) -> Made:
                 )
     target = context.folder / f"{name}.onnx"
     shutil.copyfile(model, target)
-    return Made({OUT: target}, {"notes": []})
+    return Made({OUT: target}, context.values["found"])
