@@ -205,12 +205,29 @@ def test_a_training_prototxt_is_taken_as_it_is_and_can_be_cut_and_quantized(proj
     zoo.write_photos(project)
     answer = project.run("--set", "calibration=photos")
     assert [list(each["accuracy"]["outputs"]) for each in answer["variants"]] == [["fc"], ["fc"]]
-    assert "mean_value are not applied" in answer.stderr
+    assert "does not apply mean_value" in answer.stderr
     cut = project.build("--set", "model.outputs=conv", "--set", "runtimes=[onnxruntime]")["variants"][0]["model"][
         "path"
     ]
     (activations,) = onnxruntime.InferenceSession(project / cut).run(None, {"data": zoo.normal(1, 3, 8, 8)})
     assert (activations.shape, activations.min()) == ((1, 8, 6, 6), 0)
+
+
+def test_layers_follow_the_nets_own_state(project):
+    net = Net(INPUT + 'state { stage: "deploy" level: 1 }').conv("conv", 4, 3)
+    net.add("relu", "ReLU", 'include { stage: "deploy" min_level: 1 } relu_param { negative_slope: 1e-1f }', top="conv")
+    net.add("tanh", "TanH", 'include { not_stage: "deploy" }', top="conv").write(project)
+    assert project.cli("inspect", "net.prototxt", "--json")["operators"] == {"Conv": 1, "LeakyRelu": 1}
+
+
+def test_a_second_input_is_not_silently_taken_for_labels(project):
+    net = Net('layer { name: "d" type: "HDF5Data" top: "data" top: "extra" top: "label" }').conv("a", 2, 3)
+    net.conv("b", 2, 3, bottom="extra").add("sum", "Eltwise", bottom="a b").write(project)
+    assert 'layer "b" reads extra' in project.cli("init", "net.prototxt", "--shape", "data=1,2,5,6", status=2).stderr
+    path = project.cli("init", "net.prototxt", "--shape", "data=1,2,5,6", "--shape", "extra=1,2,5,6", "--json")[
+        "manifest"
+    ]
+    assert project.cli("build", path, "--json").statuses == ["unchecked"] * 2
 
 
 def test_init_takes_a_prototxt_and_weights_of_another_name(project):
@@ -230,6 +247,8 @@ def test_init_takes_a_prototxt_and_weights_of_another_name(project):
         ('layer { name: "bn_dw"', "#", "has weights for bn_dw, and net.prototxt has no such layer"),
         ("num_output: 5", "num_output: 6", "needs weights of shape [6, 8, 1, 1], and the caffemodel has [5, 8, 1, 1]"),
         ("num_output: 5", "num_output: 5 bias_term: false", "check its bias_term"),
+        ('name: "dw"', 'name: "conv1"', "needs weights of shape"),
+        ('name: "scale_dw"', 'name: "scale_1"', "another layer has this name"),
         ("pool: AVE", "pool: STOCHASTIC", "net.prototxt:11: pool cannot be STOCHASTIC"),
         ("global_pooling: true }", "global_pooling: true", "net.prototxt:11: the file is cut short"),
     ],

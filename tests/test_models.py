@@ -80,6 +80,13 @@ def test_naming_an_inner_tensor_cuts_the_graph(project):
         (zoo.cnn().SerializeToString()[:3000], "cut short"),
         (model("g (float[4] x) => (uint8[4] y) { y = QuantizeLinear(x, s) }", s=0.1), "already quantized"),
         (model("g (float[4] x) => (float[4] y) { y = Nonsense(x) }"), "Nonsense"),
+        (
+            model(
+                "g (float[2,1] x) => (float[2,1] y) { y, m, v = BatchNormalization<training_mode=1>(x, k, k, k, k) }",
+                k=[1.0],
+            ),
+            "training mode",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -33,7 +33,7 @@ def test_every_tensorflow_format(project):
         assert "compare with TensorFlow" in answer.ran
         return list(answer["variants"][1]["accuracy"]["outputs"])
 
-    assert outputs(run("two.keras")) == ["scores", "state"]
+    assert outputs(run("two.keras")) == ["output_0", "output_1", "output_2"]
     assert outputs(run("saved")) == ["output_0"]
     assert len(outputs(run("net.tflite"))) == 1
     assert "ends in prob, odd; choose from these" in run("frozen.pb", 2).stderr

@@ -1,6 +1,7 @@
 """init, inspect and schema."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,16 @@ from edgepipe.models.formats import ONNX, SUFFIXES
 _weights_option = click.option("--weights", metavar="SOURCE", help="The caffemodel, if its name is not the prototxt's.")
 
 
-def _describe(model: str, weights: str | None, layers: bool = False, stated_format: str | None = None) -> Any:
-    from edgepipe.engine.observer import Observer
-    from edgepipe.models.inspection import inspect_model
+def _named_shape(text: str) -> tuple[str, list[int]]:
+    name, _, sizes = text.rpartition("=")
+    if not (name and re.fullmatch(r"[1-9]\d*([,x][1-9]\d*)*", sizes)):
+        raise ValueError("expected NAME=SIZES, as in image=1,3,224,224")
+    return name, [*map(int, re.split("[,x]", sizes))]
 
-    return inspect_model(model, Observer(), layers, stated_format, weights)
+
+_shape_option = click.option(
+    "--shape", "shapes", type=_named_shape, multiple=True, metavar="NAME=1,3,…", help="Where the model does not say."
+)
 
 
 def _only_model_here() -> str:
@@ -37,10 +43,14 @@ def _only_model_here() -> str:
 @click.option("--calibration", metavar="SOURCE", help="Photos or tensors. Adds int8 variants.")
 @click.option("--out", type=Path, default="manifests", metavar="DIR", show_default=True, help="Where to write.")
 @_weights_option
+@_shape_option
 @json_option
-def init(model: str | None, example: str | None, calibration: str | None, out: Path, weights: str | None) -> None:
+def init(
+    model: str | None, example: str | None, calibration: str | None, out: Path, weights: str | None, shapes: Any
+) -> None:
     """Start a manifest for MODEL, or from an example."""
     from edgepipe.manifest.starter import example_files, starter_files, write_new
+    from edgepipe.models.inspection import inspect_model
 
     if example and (model or calibration):
         raise click.UsageError("an example brings its own model and data")
@@ -48,7 +58,9 @@ def init(model: str | None, example: str | None, calibration: str | None, out: P
         files = example_files(example)
     else:
         model = model or _only_model_here()
-        files = starter_files(model, weights, _describe(model, weights), calibration, out)
+        files = starter_files(
+            model, weights, dict(shapes), inspect_model(model, weights, dict(shapes)), calibration, out
+        )
     paths = [str(path) for path in write_new(out, files)]
     say(f"Wrote {' and '.join(paths)}. Next:\n  edgepipe run {shlex.quote(paths[0])}")
     emit({"manifest": paths[0], "files": paths})
@@ -59,10 +71,13 @@ def init(model: str | None, example: str | None, calibration: str | None, out: P
 @click.option("--layers", is_flag=True, help="List every layer, with the tensors that it writes.")
 @click.option("--format", "stated_format", type=click.Choice(SUFFIXES), help="If the file's name does not say.")
 @_weights_option
+@_shape_option
 @json_option
-def inspect(model: str, layers: bool, stated_format: str | None, weights: str | None) -> None:
+def inspect(model: str, layers: bool, stated_format: str | None, weights: str | None, shapes: Any) -> None:
     """Show a model's inputs, outputs and operators."""
-    found = _describe(model, weights, layers, stated_format)
+    from edgepipe.models.inspection import inspect_model
+
+    found = inspect_model(model, weights, dict(shapes), stated_format, layers)
     emit(found)
     if wants_json():
         return

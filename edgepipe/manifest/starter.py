@@ -24,11 +24,19 @@ def example_files(name: str) -> dict[str, bytes]:
 
 
 def starter_files(
-    model: str, weights: str | None, description: Json, calibration: str | None, folder: Path
+    model: str,
+    weights: str | None,
+    shapes: dict[str, list[int]],
+    description: Json,
+    calibration: str | None,
+    folder: Path,
 ) -> dict[str, bytes]:
     import jinja2
 
-    inputs = [each | _fill_in(each["shape"]) for each in description["inputs"]]
+    inputs = [
+        each | _fill_in(shapes.get(each["name"]) or each["shape"]) | {"stated": each["name"] in shapes}
+        for each in description["inputs"]
+    ]
     name = name_from(Path(description["file"]).stem)
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     environment.filters["yaml"] = _scalar

@@ -76,6 +76,7 @@ def _prepare(context: Context, name: str, work: Path) -> Path:
     _set_outputs(graph, context.params["outputs"])
     prune(graph)
     _require_fp32(name, graph)
+    _require_inference_mode(name, graph)
     fix_shapes(graph, context.params["shapes"])
     name_every_node(graph)
     path = work / f"{os.urandom(8).hex()}.onnx"  # no file of weights has this name
@@ -105,6 +106,12 @@ def _require_fp32(name: str, graph: onnx.GraphProto) -> None:
         raise InputError(f"{name} is already quantized; name its float original, and ask for `precision: int8`")
     if any(node.op_type != "Cast" and not half.isdisjoint(node.input) for node in nodes):
         raise InputError(f"{name} computes in 16-bit floats; export it in float32")
+
+
+def _require_inference_mode(name: str, graph: onnx.GraphProto) -> None:
+    for node in (node for each in all_graphs(graph) for node in each.node):
+        if any(attribute.name == "training_mode" and attribute.i for attribute in node.attribute):
+            raise InputError(f"{name} was saved in training mode, as {node.name} shows; export it again after eval()")
 
 
 def _fold(name: str, source: Path, target: Path) -> onnx.ModelProto:

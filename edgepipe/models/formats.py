@@ -9,7 +9,7 @@ SUFFIXES = {
     ONNX: (".onnx",),
     CAFFE: (".prototxt", ".caffemodel"),
     TENSORFLOW: (".pb",),
-    "keras": (".keras", ".h5"),
+    "keras": (".keras", ".h5", ".hdf5"),
     "tflite": (".tflite",),
     PYTORCH: (".pt", ".pth", ".pt2", ".torchscript"),
     TIMM: ("config.json",),

@@ -15,14 +15,21 @@ from edgepipe.sources.tasks import fetch
 
 
 def inspect_model(
-    model: str, observer: Observer, layers: bool = False, stated_format: str | None = None, weights: str | None = None
+    model: str,
+    weights: str | None = None,
+    shapes: dict[str, list[int] | None] | None = None,
+    stated_format: str | None = None,
+    layers: bool = False,
 ) -> Json:
     source, vault = _source(model), Vault()
     files, tasks = fetch(source, vault)
     weights_file, fetching = fetch(_source(weights), vault) if weights else (None, [])
-    tasks += [*fetching, *describe_tasks(ModelSource(source, files, stated_format, weights_file), vault, layers)]
+    tasks += [
+        *fetching,
+        *describe_tasks(ModelSource(source, files, stated_format, weights_file, shapes or {}), vault, layers),
+    ]
     with open_session(Cache(), vault, "inspect") as session:
-        outcomes = session.run(tasks, observer, Capacity()).outcomes
+        outcomes = session.run(tasks, Observer(), Capacity()).outcomes
     if error_found := outcomes[DESCRIPTION].error:
         raise error_found
     found = outcomes[MODEL_FILE].result

@@ -29,6 +29,9 @@ def why_no_lab():
         return "it needs Debian on x86-64"
     if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
         return f"it lacks {', '.join(missing)}"
+    indexes = subprocess.check_output(["apt-get", "indextargets", "Origin: Debian", "Codename: bookworm"])
+    if not indexes:
+        return "it needs Debian 12, after `apt-get update`"
     mount = ["mount", "-t", "binfmt_misc", "none", "/proc/sys/fs/binfmt_misc"]
     if subprocess.run(["unshare", "-Urnmpf", "--mount-proc", *mount], capture_output=True, check=False).returncode:
         return "it needs user namespaces, and Linux 6.7 or later"

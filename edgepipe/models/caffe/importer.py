@@ -16,6 +16,7 @@ from edgepipe.models.caffe.operators import OPERATORS
 from edgepipe.models.caffe.prototxt import Block, parse
 from edgepipe.models.caffe.weights import Saved, read_weights, unexplained
 from edgepipe.models.formats import obvious_fault
+from edgepipe.models.frameworks.exporting import how_to_state_shape
 from edgepipe.models.graph import name_every_node
 
 _ONLY_FOR_TRAINING = re.compile(
@@ -30,7 +31,13 @@ def import_caffe(context: Context) -> Made:
     name, path = context.inputs["model"].root, context.path("model")
     if fault := obvious_fault(name, path):
         raise fault
-    root = parse(name, read_text(name, path))
+    try:
+        text = read_text(name, path)
+    except InputError:
+        raise InputError(
+            f"{name} is not text, as a prototxt is; if it holds weights, name it as `model.weights`"
+        ) from None
+    root = parse(name, text)
     weights = context.inputs["weights"].root
     importer = _Importer(root, read_weights(weights, context.path("weights")), context.params["shapes"])
     model = importer.convert()
@@ -49,11 +56,15 @@ def _plain(kind: str) -> str:
     return _V1_NAMES.get(plain, plain)
 
 
-def _in_test_phase(block: Block) -> bool:
+def _is_active(block: Block, state: Block) -> bool:
+    """In the TEST phase, at the net's own level and stages."""
+    level, stages = state.value("level", int, 0), set(state.values("stage", str))
+
     def holds(rule: Block) -> bool:
         in_phase = "phase" not in rule.fields or rule.choice("phase", "TRAIN", "TEST") == "TEST"
-        at_level = rule.value("min_level", int, 0) <= 0 <= rule.value("max_level", int, 0)
-        return in_phase and at_level and not rule.values("stage", str)
+        at_level = rule.value("min_level", int, level) <= level <= rule.value("max_level", int, level)
+        staged = stages.issuperset(rule.values("stage", str)) and stages.isdisjoint(rule.values("not_stage", str))
+        return in_phase and at_level and staged
 
     return any(map(holds, block.blocks("include") or [Block("", 0)])) and not any(map(holds, block.blocks("exclude")))
 
@@ -73,8 +84,9 @@ class _Importer:
         for blob, dims in self._declared_inputs():
             self._add_input(self._root, blob, dims)
         blocks = [*self._root.blocks("layer"), *self._root.blocks("layers")]
-        for block in filter(_in_test_phase, blocks):
-            self._add_layer(block)
+        for block in blocks:
+            if _is_active(block, self._root.block("state")):
+                self._add_layer(block)
         graph = self._net.graph
         if not graph.node:
             raise self._root.fault("it has no layers; name the network's prototxt, not the solver's")
@@ -101,10 +113,9 @@ class _Importer:
 
     def _add_input(self, block: Block, blob: str, dims: list[int]) -> None:
         # A Caffe net takes any size, and the batch in its file is only what its author last used.
-        shape = self._shapes.get(blob) or (dims and [1, *dims[1:]])
+        shape = self._shapes.get(blob) or ([1, *dims[1:]] if len(dims) > 1 else dims)
         if not shape or min(shape) < 1:
-            remedy = f'add `model: {{inputs: {{"{blob}": {{shape: [1, 3, HEIGHT, WIDTH]}}}}}}`'
-            raise block.fault(f'it does not say the shape of "{blob}"; {remedy}')
+            raise block.fault(f"it does not say the shape of {blob}; {how_to_state_shape(blob)}")
         self._net.graph.input.append(helper.make_tensor_value_info(blob, onnx.TensorProto.FLOAT, shape))
         self._net.types[blob] = self._net.graph.input[-1].type
         self._tensors[blob] = blob
@@ -117,9 +128,21 @@ class _Importer:
             for position, blob in enumerate(tops):
                 self._add_input(block, blob, shapes[min(position, len(shapes) - 1)])
         elif kind.endswith("data") and tops:
-            self._add_input(block, tops[0], self._data_shape(block))
-            self._labels.update(tops[1:])
-        elif _SCORES_TRAINING.fullmatch(kind) or not self._labels.isdisjoint(bottoms):
+            for blob in tops:
+                if blob in self._shapes or (blob == tops[0] and not blob.lower().startswith("label")):
+                    self._add_input(block, blob, self._data_shape(block))
+                else:
+                    self._labels.add(blob)
+        elif _SCORES_TRAINING.fullmatch(kind):
+            self._labels.update(tops)
+            for blob in bottoms if kind == "silence" else ():
+                self._unread.pop(blob, None)
+        elif labels := [blob for blob in bottoms if blob in self._labels]:
+            if name in self._arrays or labels != bottoms:
+                remedy = "if that is an input, name it under `model.inputs`, with its shape"
+                raise block.fault(
+                    f'layer "{name}" reads {labels[0]}, which comes of what was taken for labels; {remedy}'
+                )
             self._labels.update(tops)
         elif kind not in self._operators:
             raise block.fault(f'layer "{name}": {unknown("type", stated_kind, OPERATORS)}')
@@ -137,6 +160,8 @@ class _Importer:
             raise layer.block.fault(
                 f'layer "{layer.name}": unknown parameter "{key}", which may change its result', line
             )
+        if layer.arrays and layer.name in self.used:
+            raise layer.fault("another layer has this name, so their weights cannot be told apart")
         if len(results) != len(tops):
             raise layer.fault(f"it gives {len(results)} tops, not {len(tops)}")
         if layer.arrays_taken != len(layer.arrays or ()):
@@ -150,9 +175,7 @@ class _Importer:
     def _data_shape(self, block: Block) -> list[int]:
         memory, transform = block.block("memory_data_param"), block.block("transform_param")
         if ignored := [key for key in ("scale", "mean_value", "mean_file") if key in transform.fields]:
-            self.notes.append(
-                f"{block.file}: the data layer's {' and '.join(ignored)} are not applied; set `preprocess`"
-            )
+            self.notes.append(f"{block.file}: set `preprocess`, since edgepipe does not apply {' or '.join(ignored)}")
         if memory.fields:
             return [1, *(memory.value(key, int, 0) for key in ("channels", "height", "width"))]
         side = transform.value("crop_size", int, 0)

@@ -138,8 +138,7 @@ def _dropout(layer: Layer) -> str:
 
 OPERATORS: dict[str, Callable[[Layer], str | list[str]]] = {
     "Convolution": convolution,
-    "ConvolutionDepthwise": convolution,
-    "DepthwiseConvolution": convolution,
+    **dict.fromkeys(("ConvolutionDepthwise", "DepthwiseConvolution"), functools.partial(convolution, depthwise=True)),
     "Deconvolution": lambda layer: convolution(layer, transposed=True),
     "Pooling": pooling,
     "LRN": local_response,

@@ -32,7 +32,7 @@ class Block:
             try:
                 if isinstance(value, Block):
                     raise ValueError
-                found.append(kind(value))
+                found.append(kind(value.rstrip("fF") if kind is float else value))
             except (ValueError, KeyError):
                 raise self.fault(f"{key} cannot be {'a block' if isinstance(value, Block) else value}", line) from None
         return found

@@ -18,11 +18,11 @@ def _per_axis(layer: Layer, settings: Block, key: str, default: int | None) -> l
     return found
 
 
-def convolution(layer: Layer, transposed: bool = False) -> str:
+def convolution(layer: Layer, transposed: bool = False, depthwise: bool = False) -> str:
     settings = layer.block.block("convolution_param")
     kernel, pads = _per_axis(layer, settings, "kernel_size", None), _per_axis(layer, settings, "pad", 0)
     inputs, outputs = layer.shape(layer.x)[1], settings.value("num_output", int, 0)
-    group = settings.value("group", int, 1)
+    group = settings.value("group", int, inputs if depthwise else 1)
     if settings.value("axis", int, 1) != 1 or group < 1 or inputs % group or outputs % group:
         raise layer.fault(f"its channels must be on axis 1, and group must divide both {inputs} and {outputs}")
     weights = [layer.weight(*((inputs, outputs // group) if transposed else (outputs, inputs // group)), *kernel)]
@@ -51,6 +51,8 @@ def pooling(layer: Layer) -> str:
     for size, window, stride, pad in zip(layer.shape(x)[2:], kernel, strides, pads, strict=True):
         steps = (math.ceil if rounds_up else math.floor)((size + 2 * pad - window) / stride)
         steps -= any(pads) and steps * stride >= size + pad  # the last window must start inside the image
+        if steps * stride >= size + pad:
+            raise layer.fault(f"its last window lies outside its input of {layer.shape(x)}; choose another input size")
         overhangs.append(max(0, steps * stride + window - size - 2 * pad))
     # Spelt as padding, since runtimes differ on what ONNX's own ceil_mode means.
     if op == "MaxPool":

@@ -4,9 +4,10 @@ Each is given JOB.json. It writes model.onnx, and the framework's own answer for
 refusal.txt.
 """
 
+import contextlib
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,8 +26,20 @@ class Converted(NamedTuple):
     answer: Callable[[dict[str, Any]], Mapping[str, Any]]  # the framework's own, by the ONNX model's names
 
 
+def how_to_state_shape(name: str) -> str:
+    return f'add `model: {{inputs: {{"{name}": {{shape: […]}}}}}}` or, for init and inspect, --shape {name}=1,…'
+
+
 def ask_for_shape(name: str) -> RefusalError:
-    return RefusalError(f'does not say the shape of {name}; add `model: {{inputs: {{"{name}": {{shape: […]}}}}}}`')
+    return RefusalError(f"does not say the shape of {name}; {how_to_state_shape(name)}")
+
+
+@contextlib.contextmanager
+def reading(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise RefusalError(f"is cut short, or is not {kind}: {str(error).strip():.300}") from None
 
 
 def serve(convert: Callable[[dict[str, Any]], Converted]) -> None:

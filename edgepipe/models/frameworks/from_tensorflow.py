@@ -1,5 +1,6 @@
 """A program for TensorFlow's environment."""
 
+import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 import tf2onnx
 
-from edgepipe.models.frameworks.exporting import OPSET, Converted, RefusalError, ask_for_shape, serve
+from edgepipe.models.frameworks.exporting import OPSET, Converted, RefusalError, ask_for_shape, reading, serve
 
 _NO_RESULT = {"Const", "NoOp", "Assert", "Placeholder", "Assign", "AssignVariableOp", "SaveV2", "RestoreV2"}
 
@@ -20,10 +21,16 @@ class Function:
 
 
 def _frozen_graph(job: dict[str, Any]) -> Function:
-    graph = tf.compat.v1.GraphDef.FromString(Path(job["path"]).read_bytes())
+    with reading("a frozen graph"):
+        graph = tf.compat.v1.GraphDef.FromString(Path(job["path"]).read_bytes())
+        if not graph.node:
+            raise ValueError("it has no nodes")
     nodes = {node.name: node for node in graph.node}
-    if not nodes:
-        raise ValueError("it has no nodes")
+    for node in graph.node:
+        if node.op == "PlaceholderWithDefault":  # tf2onnx would make it an input
+            node.op = "Identity"
+            node.attr["T"].type = node.attr["dtype"].type
+            del node.attr["dtype"], node.attr["shape"]
 
     def node_of(tensor: str) -> str:
         return tensor.lstrip("^").partition(":")[0]
@@ -50,6 +57,8 @@ def _frozen_graph(job: dict[str, Any]) -> Function:
             else:
                 pending += map(node_of, nodes[name].input)
     whole = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(graph, name=""), [])
+    if not job["outputs"] and len(several := whole.graph.get_operation_by_name(ends[0]).outputs) > 1:
+        raise RefusalError(f"ends in {', '.join(each.name for each in several)}; choose from these as `model.outputs`")
     feeds, fetches = (
         [whole.graph.as_graph_element(each if ":" in each else f"{each}:0") for each in side]
         for side in (inputs, outputs)
@@ -60,7 +69,8 @@ def _frozen_graph(job: dict[str, Any]) -> Function:
 
 
 def _saved_model(job: dict[str, Any]) -> Function:
-    loaded = tf.saved_model.load(job["path"])
+    with reading("a SavedModel"):
+        loaded = tf.saved_model.load(job["path"])
     names = [name for name in loaded.signatures if name == "serving_default"] or list(loaded.signatures)
     if len(names) != 1:
         raise RefusalError(f"has the signatures {names}; save it with one called serving_default")
@@ -69,12 +79,21 @@ def _saved_model(job: dict[str, Any]) -> Function:
 
 
 def _keras(job: dict[str, Any]) -> Function:
-    model = tf.keras.models.load_model(job["path"], compile=False)
-    names = getattr(model, "output_names", None) or [model.layers[-1].name]
+    path = Path(job["path"])
+    with reading("a whole Keras model"):
+        # Keras goes by the suffix.
+        renamed = path.rename(path.with_suffix(".keras" if zipfile.is_zipfile(path) else ".h5"))
+        model = tf.keras.models.load_model(renamed, compile=False)
+    layer_names = getattr(model, "output_names", None) or [model.layers[-1].name]
 
     def call(values: list[Any]) -> dict[str, Any]:
         given = tf.nest.pack_sequence_as(model.input if len(values) > 1 else values[0], values)
-        return dict(zip(names, tf.nest.flatten(model(given, training=False)), strict=True))
+        results = model(given, training=False)
+        flat = tf.nest.flatten(results)
+        if isinstance(results, dict) and len(results) == len(flat):
+            return dict(zip(sorted(results), flat, strict=True))
+        distinct = len(set(layer_names)) == len(flat)  # a layer may give several outputs
+        return dict(zip(layer_names if distinct else [f"output_{n}" for n in range(len(flat))], flat, strict=True))
 
     return Function({each.name: tf.TensorSpec(each.shape, each.dtype) for each in model.inputs}, call)
 
@@ -112,7 +131,8 @@ def _convert_function(job: dict[str, Any], source: Function) -> Converted:
 
 
 def _convert_tflite(job: dict[str, Any]) -> Converted:
-    interpreter = tf.lite.Interpreter(job["path"])
+    with reading("a TFLite model"):
+        interpreter = tf.lite.Interpreter(job["path"])
     if any(tensor["quantization_parameters"]["scales"].size for tensor in interpreter.get_tensor_details()):
         raise RefusalError("is already quantized; name its float original, and ask for `precision: int8`")
 

@@ -45,10 +45,14 @@ def _torchscript(job: dict[str, Any]) -> Converted:
 
 def _exported_program(job: dict[str, Any]) -> Converted:
     program = torch.export.load(job["path"])
-    model = torch.onnx.export(program, dynamo=True).model_proto
+    keys = program.call_spec.out_spec.context if program.call_spec.out_spec.type is dict else None
+    names = keys if keys and len(keys) == program.call_spec.out_spec.num_leaves else None
+    model = torch.onnx.export(program, dynamo=True, output_names=names).model_proto
+    leaves = [spec.arg for spec in program.graph_signature.input_specs if spec.kind.name == "USER_INPUT"]
 
     def call(values: list[Any]) -> Any:
-        arguments, keywords = pytree.tree_unflatten(values, program.call_spec.in_spec)
+        given = [leaf.value if hasattr(leaf, "value") else values.pop(0) for leaf in leaves]  # exporting fixed the rest
+        arguments, keywords = pytree.tree_unflatten(given, program.call_spec.in_spec)
         return program.module()(*arguments, **keywords)
 
     return _converted(model, [value.name for value in model.graph.input], call)

@@ -80,7 +80,7 @@ def convert(context: HostContext) -> Made:
     try:
         context.run(params["framework"], command, work, env, shown=f"{params['program']} {name}")
     except TaskError as error:
-        raise TaskError(f"{name} is cut short, is in another format, or cannot be converted: {error}") from None
+        raise TaskError(f"{name} cannot be converted: {error}") from None
     if (refusal := work / "refusal.txt").exists():
         raise InputError(f"{name} {refusal.read_text(encoding='utf-8')}")
     return Made({OUT: work}, {"name": name, "preprocess": preprocess, "notes": []})
