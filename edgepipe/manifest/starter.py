@@ -26,7 +26,7 @@ def example_files(name: str) -> dict[str, bytes]:
 def starter_files(
     model: str,
     weights: str | None,
-    shapes: dict[str, list[int]],
+    shapes: Json,
     description: Json,
     calibration: str | None,
     folder: Path,
