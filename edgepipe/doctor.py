@@ -17,7 +17,7 @@ from edgepipe.engine.vault import Vault
 from edgepipe.errors import EdgepipeError, UnavailableError
 from edgepipe.manifest.load import Loaded, load_manifest
 from edgepipe.planning.builder import Builder
-from edgepipe.planning.devices import plan_device, plan_runner
+from edgepipe.planning.devices import plan_device, plan_runners
 from edgepipe.planning.plan import make_plan
 from edgepipe.planning.steps import plan_steps
 from edgepipe.runtimes.registry import runtime_named, runtime_names
@@ -88,10 +88,7 @@ def _runners(loaded: Loaded, observer: Observer) -> Iterator[Finding]:
     """Builds each runner and starts it on its device, which is the only proof that it works there."""
     builder = Builder(loaded, Vault())
     devices = {name: plan_device(builder, name, device) for name, device in loaded.manifest.devices.items()}
-    pairs = dict.fromkeys((each.device, each.label, each.runtime) for each in loaded.variants if not each.impossible)
-    runners = {
-        (name, label): plan_runner(builder, devices[name], label, runtime, True) for name, label, runtime in pairs
-    }
+    runners = plan_runners(builder, devices, loaded.variants, recheck=True)
     plan_steps(builder, everything=False)
     with open_session(Cache(), builder.vault, f"doctor {loaded.path.resolve()}") as session:
         outcomes = session.run(builder.tasks.values(), observer, Capacity()).outcomes
@@ -105,11 +102,10 @@ def _runners(loaded: Loaded, observer: Observer) -> Iterator[Finding]:
         yield _device(listed, device.settings.optional and isinstance(probe.error, UnavailableError))
     for (name, label), runner in runners.items():
         check, bundle = outcomes[str(runner.check)], outcomes.get(str(runner.bundle))
+        cause = bundle if bundle and bundle.error else check
         if check.succeeded:
             kind = bundle.result.value["kind"] if bundle else "python"
             version = check.result.value["runtime_version"]
             yield Finding(f"{name}/{label}", "ok", f"the {kind} runner starts, with {runner.runtime} {version}")
-        elif (cause := bundle if bundle and bundle.error else check).error is not outcomes[
-            str(runner.device.probe)
-        ].error:
+        elif cause.error is not outcomes[str(runner.device.probe)].error:  # the device has its own finding
             yield Finding(f"{name}/{label}", "problem", str(problem(cause)))

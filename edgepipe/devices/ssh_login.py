@@ -1,4 +1,4 @@
-"""Logs in as OpenSSH would: the agent, key files, then a password."""
+"""Logs in with the manifest's password, or as OpenSSH would: the agent, then key files."""
 
 import contextlib
 import functools

@@ -32,6 +32,9 @@ class Variables:
         self._read: dict[str, str] = {}
         self._home = str(Path.home())
 
+    def unset_under(self, *sections: Keys) -> list[Unset]:
+        return [each for each in self.unset if any(each.keys[: len(keys)] == keys for keys in sections)]
+
     def expand_all(self, node: Node, keys: Keys = ()) -> Node:
         """A copy with variables expanded. An unset one stays as it is written, and is noted."""
         if isinstance(node, Table):

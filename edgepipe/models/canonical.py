@@ -15,6 +15,7 @@ from edgepipe.errors import InputError
 from edgepipe.models.describe import read_onnx
 from edgepipe.models.graph import (
     all_graphs,
+    all_nodes,
     describe_tensor,
     keep_only,
     name_every_node,
@@ -49,7 +50,7 @@ def make_canonical(context: Context) -> Made:
     prune(model.graph)
     name_every_node(model.graph)
     spell_out_defaults(model.graph)
-    domains = {node.domain for graph in all_graphs(model.graph) for node in graph.node} | {""}
+    domains = {node.domain for node in all_nodes(model.graph)} | {""}
     keep_only(model.opset_import, (entry.domain in domains for entry in model.opset_import))
     model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     signature = _signature(name, model.graph)
@@ -109,7 +110,7 @@ def _require_fp32(name: str, graph: onnx.GraphProto) -> None:
 
 
 def _require_inference_mode(name: str, graph: onnx.GraphProto) -> None:
-    for node in (node for each in all_graphs(graph) for node in each.node):
+    for node in all_nodes(graph):
         if any(attribute.name == "training_mode" and attribute.i for attribute in node.attribute):
             raise InputError(f"{name} was saved in training mode, as {node.name} shows; export it again after eval()")
 

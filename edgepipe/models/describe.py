@@ -12,7 +12,7 @@ from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.errors import InputError
 from edgepipe.models.formats import why_unreadable
-from edgepipe.models.graph import all_graphs, all_tensors, describe_tensor, opset_of, real_inputs
+from edgepipe.models.graph import all_nodes, all_tensors, describe_tensor, opset_of, real_inputs
 
 
 def read_onnx(name: str, path: Path) -> onnx.ModelProto:
@@ -41,7 +41,7 @@ def describe(context: Context) -> Made:
     name = context.inputs["model"].root
     model = read_onnx(name, context.path("model"))
     graph = model.graph
-    operators = collections.Counter(node.op_type for each in all_graphs(graph) for node in each.node)
+    operators = collections.Counter(node.op_type for node in all_nodes(graph))
     value = {
         "opset": opset_of(model),
         "ir_version": model.ir_version,

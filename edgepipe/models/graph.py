@@ -18,6 +18,11 @@ def all_graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
             yield from all_graphs(inner)
 
 
+def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    for each in all_graphs(graph):
+        yield from each.node
+
+
 def all_tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
     for each in all_graphs(graph):
         yield from each.initializer
@@ -75,7 +80,7 @@ def name_every_node(graph: onnx.GraphProto) -> None:
 
 def spell_out_defaults(graph: onnx.GraphProto) -> None:
     """MNN's converter crashes on a pool without strides, and on an LSTM with two of its three outputs."""
-    for node in (node for each in all_graphs(graph) for node in each.node):
+    for node in all_nodes(graph):
         attributes = {attribute.name: attribute for attribute in node.attribute}
         if node.op_type.endswith("Pool") and "kernel_shape" in attributes and "strides" not in attributes:
             node.attribute.append(onnx.helper.make_attribute("strides", [1] * len(attributes["kernel_shape"].ints)))

@@ -44,8 +44,7 @@ class Builder:
                     {"message": self.vault.conceal(str(unset)), "optional": optional},
                 )
             )
-            for unset in self.loaded.variables.unset
-            if any(unset.keys[: len(keys)] == keys for keys in sections)
+            for unset in self.loaded.variables.unset_under(*sections)
         )
 
     def source(self, keys: Keys, source: Source, tasks_for: Fetch = fetch) -> Output:

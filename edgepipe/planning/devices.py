@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from edgepipe.devices.platforms import platform_key
@@ -9,6 +10,7 @@ from edgepipe.devices.transport import Address
 from edgepipe.engine.task import Json, Kind, Needs, Output, Task, Value
 from edgepipe.manifest.devices import LOCAL, Device, Toolchain
 from edgepipe.manifest.nodes import Keys
+from edgepipe.manifest.variants import Variant
 from edgepipe.planning.builder import Builder
 from edgepipe.runtimes.registry import runtime_named
 from edgepipe.sources.source import Scheme
@@ -79,8 +81,17 @@ def plan_device(builder: Builder, name: str, device: Device, reached: bool = Tru
     return dataclasses.replace(tasks, probe=builder.add(probe))
 
 
-def plan_runner(builder: Builder, device: DeviceTasks, label: str, runtime: str, recheck: bool = False) -> RunnerTasks:
-    """With `recheck`, the runner is started although it has been before."""
+def plan_runners(
+    builder: Builder, devices: dict[str, DeviceTasks], variants: Iterable[Variant], recheck: bool = False
+) -> dict[tuple[str, str], RunnerTasks]:
+    """One for each device and label. With `recheck`, each is started although it has been before."""
+    needed = dict.fromkeys((each.device, each.label, each.runtime) for each in variants if not each.impossible)
+    return {
+        (name, label): _plan_runner(builder, devices[name], label, runtime, recheck) for name, label, runtime in needed
+    }
+
+
+def _plan_runner(builder: Builder, device: DeviceTasks, label: str, runtime: str, recheck: bool) -> RunnerTasks:
     own_python = (
         device.is_local and (device.settings.runner or (NATIVE if device.settings.toolchain else None)) != NATIVE
     )
@@ -132,7 +143,7 @@ def _sdks(builder: Builder, name: str) -> Json:
 
 
 def _unset(builder: Builder, keys: Keys) -> str | None:
-    messages = [str(each) for each in builder.loaded.variables.unset if each.keys[: len(keys)] == keys]
+    messages = [str(each) for each in builder.loaded.variables.unset_under(keys)]
     return builder.vault.conceal("\n".join(messages)) if messages else None
 
 

@@ -10,7 +10,7 @@ from edgepipe.manifest.load import Loaded
 from edgepipe.manifest.nodes import ManifestError
 from edgepipe.manifest.variants import select_variants
 from edgepipe.planning.builder import Builder
-from edgepipe.planning.devices import plan_device, plan_runner
+from edgepipe.planning.devices import plan_device, plan_runners
 from edgepipe.planning.evaluation import EvaluationTasks, plan_downloads, plan_evaluation
 from edgepipe.planning.model import plan_model
 from edgepipe.planning.steps import plan_steps
@@ -46,10 +46,7 @@ def make_plan(loaded: Loaded, vault: Vault, measures: bool, only: Sequence[str] 
             plan_downloads(builder)
     names = dict.fromkeys(each.device for each in possible)
     devices = {name: plan_device(builder, name, manifest.devices[name], reached=measures) for name in names}
-    runners = {
-        (name, label): plan_runner(builder, devices[name], label, runtime)
-        for name, label, runtime in dict.fromkeys((each.device, each.label, each.runtime) for each in possible)
-    }
+    runners = plan_runners(builder, devices, chosen)
     variants = [
         VariantTasks(each)
         if each.impossible

@@ -24,7 +24,6 @@ _ONLY_FOR_TRAINING = re.compile(
     r"|moving_average_fraction|stable_prod_grad|include|exclude|phase|(sigmoid|tanh)_param"
 )
 _SCORES_TRAINING = re.compile(r".*loss|accuracy|silence|hdf5output")
-_V1_NAMES = {"softmaxloss": "softmaxwithloss"}
 
 
 def import_caffe(context: Context) -> Made:
@@ -52,8 +51,7 @@ def import_caffe(context: Context) -> Made:
 
 def _plain(kind: str) -> str:
     """The old INNER_PRODUCT and the new InnerProduct, as one."""
-    plain = kind.lower().replace("_", "")
-    return _V1_NAMES.get(plain, plain)
+    return kind.lower().replace("_", "")
 
 
 def _is_active(block: Block, state: Block) -> bool:

@@ -20,8 +20,8 @@ _MOVES_VALUES = {
     *(OpType.CONVERT_TENSOR, OpType.RESHAPE, OpType.FLATTEN, OpType.SQUEEZE, OpType.UNSQUEEZE, OpType.EXPAND_DIMS),
     *(OpType.PERMUTE, OpType.TRANSPOSE, OpType.SLICE, OpType.CONCAT),
 }
-# While it loads, MNN hands a scale backwards through all of these. Through the first set, that would clip the input.
 _POOLS = {OpType.POOLING, OpType.POOLING_3D}
+# While it loads, MNN hands a scale backwards through all of these. Through the first set, that would clip the input.
 _NARROWS = {*_POOLS, OpType.SLICE, OpType.SLICE_TF, OpType.STRIDED_SLICE, OpType.GATHER}
 _HANDS_BACK = {*_NARROWS, *_MOVES_VALUES, OpType.RELU, OpType.RELU6, OpType.INTERP, OpType.PADDING}
 
