@@ -36,7 +36,7 @@ def plan_evaluation(builder: Builder, model: Model) -> EvaluationTasks:
     samples, classifier = evaluation_samples(builder), _plan_output_names(builder, model)
     host = plan_device(builder, "this machine", Device(url=LOCAL, timeout_seconds=_REFERENCE_SECONDS))
     placement = place(builder, "the float reference", Output(MODEL), RunnerTasks(host, "onnxruntime", None), REFERENCE)
-    reference = builder.add(placement.inference(samples, after=(classifier,)))
+    reference = builder.add(placement.inference(Output(samples), after=(classifier,)))
     real = has_real_data(builder)
     scored = model.task.name == "classification" or builder.manifest.metrics
     labels = _plan_labels(builder, model, classifier, reference) if real and scored else None

@@ -4,7 +4,7 @@ from edgepipe.engine.task import Needs, Output, Process, Task, Value
 from edgepipe.manifest.variants import Variant
 from edgepipe.models.tasks import MODEL
 from edgepipe.planning.builder import Builder
-from edgepipe.planning.data import calibration_samples
+from edgepipe.planning.data import calibration_samples, one_calibration_sample
 
 _CALIBRATE = "calibrate"
 _CALIBRATION_CORES = 8
@@ -33,3 +33,13 @@ def plan_recipe(builder: Builder, variant: Variant) -> Output:
         after=builder.guard(("quantize",)),
     )
     return Output(builder.add(recipe))
+
+
+def plan_fingerprints(builder: Builder) -> Output:
+    task = Task(
+        "fingerprint tensors",
+        "edgepipe.quantize.fingerprints:take_fingerprints",
+        inputs={"model": Output(MODEL), "samples": Output(one_calibration_sample(builder))},
+        needs=Needs(Process.SHARED, memory_mb=500, copies={"model": 3}, tools=("onnx", "onnxruntime", "numpy")),
+    )
+    return Output(builder.add(task))

@@ -19,14 +19,27 @@ class Placement:
     model: Output
     runner: RunnerTasks
     needs: Needs
+    ports: str
 
     def task(self, verb: str, function: str, inputs: dict[str, Output], after: tuple[str, ...] = ()) -> Task:
-        values = {"configured": Value(self.configure), "signature": Value(MODEL)}
+        values = {"configured": Value(self.configure), "signature": Value(self.ports)}
         task = self.runner.task(f"{verb} {self.name}", function, {"model": self.model, **inputs}, values, self.needs)
         return dataclasses.replace(task, after=(*task.after, *after))
 
-    def inference(self, samples: str, after: tuple[str, ...] = ()) -> Task:
-        return self.task("run", "jobs:infer", {"samples": Output(samples)}, after)
+    def inference(self, samples: Output, after: tuple[str, ...] = ()) -> Task:
+        return self.task("run", "jobs:infer", {"samples": samples}, after)
+
+    def translated(self, builder: Builder, side: str, samples: str) -> Output:
+        """Canonical inputs as the model's file takes them, or its outputs as the canonical model gives them."""
+        task = Task(
+            f"translate {side} of {self.name} from {samples}",
+            "edgepipe.measure.ports:plan_translation",
+            Kind.PROBE,
+            {"side": side, "samples": [samples]},
+            inputs={"samples": Output(samples)},
+            values={"ports": Value(self.ports), "canonical": Value(MODEL)},
+        )
+        return Output(builder.add(task))
 
 
 def place(
@@ -43,4 +56,10 @@ def place(
         after=after,
     )
     needs = Needs(cores=settings["threads"] or DEFAULT_THREADS, memory_mb=200, copies={"model": 4})
-    return Placement(name, builder.add(configure), model, runner, needs)
+    ports = Task(
+        f"match the ports of {name}",
+        "edgepipe.measure.ports:match_ports",
+        Kind.PROBE,
+        values={"canonical": Value(MODEL), "own": Value(model.task)},
+    )
+    return Placement(name, builder.add(configure), model, runner, needs, builder.add(ports))

@@ -11,7 +11,7 @@ from edgepipe.planning.builder import Builder
 from edgepipe.planning.data import one_calibration_sample
 from edgepipe.planning.devices import RunnerTasks
 from edgepipe.planning.evaluation import EvaluationTasks, plan_score
-from edgepipe.planning.quantization import plan_recipe
+from edgepipe.planning.quantization import plan_fingerprints, plan_recipe
 from edgepipe.planning.running import Placement, place
 from edgepipe.runtimes.registry import runtime_named
 from edgepipe.runtimes.runtime import ModelRequest
@@ -39,19 +39,28 @@ def plan_variant(
 ) -> VariantTasks:
     quantized = variant.precision == "int8"
     recipe = plan_recipe(builder, variant) if quantized else None
-    request = ModelRequest(variant.label, variant.precision, variant.convert_args, Output(MODEL), recipe)
+    request = ModelRequest(
+        variant.label,
+        variant.precision,
+        variant.convert_args,
+        Output(MODEL),
+        recipe,
+        lambda: plan_fingerprints(builder),
+    )
     model, making = runtime_named(variant.runtime).model_tasks(request)
     after = builder.guard(("runtimes", variant.label))
     for task in making:
         builder.add(dataclasses.replace(task, after=(*task.after, *after)))
     tasks = VariantTasks(variant, runner, model)
     # An int8 model must run once, to show which of its layers really are int8.
-    sample = {"samples": Output(one_calibration_sample(builder))} if quantized else {}
+    sample = one_calibration_sample(builder) if quantized else None
     if runner.device.probe is None:
         return tasks
     keys = ("runtime", "backend", "precision", "threads", "cores", "options")
     placement = place(builder, variant.id, model, runner, {key: getattr(variant, key) for key in keys}, after)
-    trial = placement.task("load", "trial:try_model", sample)
+    trial = placement.task(
+        "load", "trial:try_model", {"samples": placement.translated(builder, "inputs", sample)} if sample else {}
+    )
     tasks.configure = placement.configure
     tasks.trial = builder.add(dataclasses.replace(trial, needs=dataclasses.replace(trial.needs, cores=1)))
     if quantized:
@@ -64,9 +73,10 @@ def plan_variant(
         )
         tasks.share = builder.add(count)
     if evaluation:
-        tasks.inference = builder.add(placement.inference(evaluation.samples, after=(tasks.share or tasks.trial,)))
-        gate = _plan_checks(builder, tasks, tasks.inference, evaluation)
-        tasks.timings = _plan_timings(builder, placement, evaluation.samples, tasks.inference, gate)
+        samples = placement.translated(builder, "inputs", evaluation.samples)
+        tasks.inference = builder.add(placement.inference(samples, after=(tasks.share or tasks.trial,)))
+        gate = _plan_checks(builder, tasks, placement.translated(builder, "outputs", tasks.inference).task, evaluation)
+        tasks.timings = _plan_timings(builder, placement, samples, tasks.inference, gate)
     return tasks
 
 
@@ -96,9 +106,9 @@ def _plan_checks(builder: Builder, tasks: VariantTasks, outputs: str, evaluation
     return gate.id
 
 
-def _plan_timings(builder: Builder, placement: Placement, samples: str, outputs: str, gate: str) -> list[str]:
+def _plan_timings(builder: Builder, placement: Placement, samples: Output, outputs: str, gate: str) -> list[str]:
     """Variants take turns, so that heat or a busy moment does not fall on one of them alone."""
-    benchmark, inputs = builder.manifest.benchmark, {"samples": Output(samples), "checked": Output(outputs)}
+    benchmark, inputs = builder.manifest.benchmark, {"samples": samples, "checked": Output(outputs)}
     task = placement.task("time", "timing:time_model", inputs, (gate, *builder.guard(("benchmark",))))
     task = dataclasses.replace(
         task, kind=Kind.TIMING, params=task.params | {"protocol": benchmark.model_dump(exclude={"processes"})}

@@ -19,7 +19,8 @@ _MASK_SIZE = 1e4  # attention masks hold values this large, or larger, and would
 class Recipe:
     ranges: dict[str, list[float]]
     float_layers: list[str]
-    float_tensors: list[str]  # what the weighted ones among them write, before and after a fused activation
+    float_writes: list[str]  # what they write, before and after a fused activation
+    float_tensors: list[str]  # the same, of the weighted ones alone
     float_result_types: list[str]  # types of weighted layer that stand only at the end, and need not round results
 
 
@@ -42,12 +43,17 @@ def make_recipe(context: Context) -> Made:
         if (automatic and in_tail) or not _can_be_int8(layer, ranges):
             kept.add(layer["name"])
     weighted = [layer for layer in layers if layer["type"] in _WEIGHTED]
-    written = [name for layer in weighted if layer["name"] in kept for name in layer["writes"]]
+
+    def written(among: list[Json]) -> list[str]:
+        names = [name for layer in among if layer["name"] in kept for name in layer["writes"]]
+        return sorted({*names, *(fused[name] for name in names if name in fused)})
+
     inner_types = {layer["type"] for layer in weighted if layer["name"] in feeding}
     recipe = Recipe(
         ranges=ranges,
         float_layers=sorted(kept),
-        float_tensors=sorted({*written, *(fused[name] for name in written if name in fused)}),
+        float_writes=written(layers),
+        float_tensors=written(weighted),
         float_result_types=sorted({layer["type"] for layer in weighted} - inner_types) if automatic else [],
     )
     target = context.folder / "recipe.json"

@@ -22,6 +22,17 @@ class ModelRequest:
     convert_args: list[str]
     canonical: Output  # the float ONNX
     recipe: Output | None  # for int8
+    fingerprints: Callable[[], Output]  # for a writer whose converter renames tensors; see quantize/fingerprints.py
+
+
+@dataclass(frozen=True)
+class ReadyFormat:
+    """A format that the runtime loads as it is."""
+
+    name: str  # as in `model.format`
+    # Of a task with the input `model`, and perhaps `weights`. It makes the tree that holds `model_file`. Its value is
+    # the file's signature, as measure/ports.py describes it, and its `precision`: fp32 or int8.
+    adopt: str
 
 
 @dataclass(frozen=True)
@@ -52,10 +63,12 @@ class Runtime:
     options: type[BaseModel]
     has_converter: bool
     model_file: str  # the file to load, in the tree that `model_tasks` makes
+    # The value of the task that makes that tree is the file's signature, or None where it is the canonical model's.
     model_tasks: Callable[[ModelRequest], tuple[Output, list[Task]]]
     adapter: str
     sdk: NativeSdk
     count_macs: str  # (the adapter's trace, the model) -> multiply-accumulates (in int8, in all), or None
+    ready: ReadyFormat | None = None
     hardware_lacks: Callable[[str, str, Facts], str | None] = lambda backend, precision, facts: None
 
     def backend_named(self, name: str) -> str | None:
