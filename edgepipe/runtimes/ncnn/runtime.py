@@ -1,0 +1,77 @@
+from pydantic import NonNegativeInt
+
+from edgepipe.devices.facts import Facts
+from edgepipe.engine.task import Needs, Output, Process, Task, Value
+from edgepipe.manifest.fields import Section
+from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, ReadyFormat, Release, Runtime
+
+
+class Options(Section):
+    winograd: bool = True
+    sgemm: bool = True
+    packing: bool = True
+    gpu: NonNegativeInt | None = None  # which Vulkan device
+    allow_cpu_layers: bool = False  # on Vulkan, for layers that have no shader
+
+
+def _model_tasks(request: ModelRequest) -> tuple[Output, list[Task]]:
+    prepare = Task(
+        f"prepare {request.label}",
+        f"{__package__}.prepare:prepare",
+        inputs={"model": request.canonical},
+        needs=Needs(Process.SHARED, memory_mb=200, copies={"model": 3}, tools=("onnx",)),
+    )
+    convert = Task(
+        f"convert {request.label}",
+        f"{__package__}.convert:convert",
+        params={"args": request.convert_args},
+        inputs={"model": request.canonical, "prepared": Output(prepare.id)},
+        needs=Needs(memory_mb=200, copies={"model": 8}),
+    )
+    if not request.recipe:
+        return Output(convert.id), [prepare, convert]
+    quantize = Task(
+        f"quantize {request.label}",
+        f"{__package__}.int8:write_int8",
+        inputs={
+            "model": Output(convert.id),
+            "prepared": Output(prepare.id),
+            "recipe": request.recipe,
+            "fingerprints": request.fingerprints(),
+        },
+        values={"signature": Value(convert.id)},
+        needs=Needs(Process.SHARED, memory_mb=300, copies={"model": 4}, tools=("ncnn", "numpy")),
+    )
+    return Output(quantize.id), [prepare, convert, quantize]
+
+
+def _hardware_lacks(backend: str, precision: str, facts: Facts) -> str | None:
+    if (backend, precision) == ("cpu", "fp16") and "asimdhp" not in facts.features:
+        return "ncnn computes in fp16 only on Arm CPUs from v8.2, and would silently use fp32 on this one"
+    return None
+
+
+_VERSION = "20260526"
+_ARCHIVE = f"Tencent/ncnn/releases/download/{_VERSION}/ncnn-{_VERSION}-%s-shared.zip"
+_RELEASES = {
+    "linux-x86_64": (Release("github", _ARCHIVE % "ubuntu-2204"),),
+    **dict.fromkeys(
+        ("android-aarch64", "android-arm", "android-x86_64"), (Release("github", _ARCHIVE % "android-vulkan"),)
+    ),
+}
+
+RUNTIME = Runtime(
+    name="ncnn",
+    package="ncnn",
+    precisions={"cpu": ("fp32", "fp16", "int8"), "vulkan": ("fp32", "fp16")},
+    aliases={"gpu": "vulkan"},
+    options=Options,
+    has_converter=True,
+    model_file="model/model.param",
+    model_tasks=_model_tasks,
+    adapter=f"{__package__}.adapter:NcnnAdapter",
+    sdk=NativeSdk("ncnn/net.h", "ncnn", (), _RELEASES),
+    count_macs=f"{__package__}.operators:count_macs",
+    ready=ReadyFormat("ncnn", f"{__package__}.ready:adopt"),
+    hardware_lacks=_hardware_lacks,
+)
