@@ -18,7 +18,7 @@ from edgepipe.errors import EdgepipeError, UnavailableError
 from edgepipe.manifest.load import Loaded, load_manifest
 from edgepipe.planning.builder import Builder
 from edgepipe.planning.devices import plan_device, plan_runners
-from edgepipe.planning.plan import make_plan
+from edgepipe.planning.plan import Planner
 from edgepipe.planning.steps import plan_steps
 from edgepipe.runtimes.registry import runtime_named, runtime_names
 from edgepipe.toolchains.compilers import installed_ndk
@@ -48,7 +48,7 @@ def examine(path: Path | None, settings: Sequence[str], observer: Observer) -> l
 
 
 def _host() -> Iterator[Finding]:
-    for package in (runtime_named(name).package for name in runtime_names()):
+    for package in filter(None, (runtime_named(name).package for name in runtime_names())):
         version = tool_version(package)
         missing = version == "not installed"
         yield Finding(package, "problem" if missing else "ok", f"{version}; reinstall edgepipe" if missing else version)
@@ -79,7 +79,7 @@ def _device(device: Listed, optional: bool) -> Finding:
 
 def _files(loaded: Loaded) -> Iterator[Finding]:
     try:
-        make_plan(loaded, Vault(), measures=True)
+        Planner(loaded, Vault(), measures=True)
     except EdgepipeError as error:
         yield Finding("files", "problem", str(error))
 

@@ -13,7 +13,7 @@ from edgepipe.engine.session import open_session
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import DamagedCacheError, InputError
 from edgepipe.manifest.load import load_manifest
-from edgepipe.planning.plan import make_plan
+from edgepipe.planning.plan import Planner
 from edgepipe.results.document import Document
 from edgepipe.results.record import Recorder
 
@@ -32,31 +32,32 @@ def run_manifest(
 ) -> Document:
     started, vault = datetime.now(UTC), Vault()
     loaded = load_manifest(path, settings)
-    plan = make_plan(loaded, vault, measures, only)
+    planner = Planner(loaded, vault, measures, only)
     folder = _results_folder(out / loaded.name)
     cache = Cache()
 
-    def attempt() -> Document:
+    def attempt(planner: Planner) -> Document:
         with open_session(cache, vault, str(path.resolve())) as session:
-            outcomes = session.run(plan.tasks, observer or Observer(), Capacity(jobs)).outcomes
-            return Recorder(loaded, plan, outcomes, folder).record(session.host.store, started)
+            outcomes = session.run(planner.first, observer or Observer(), Capacity(jobs), planner.rest).outcomes
+            return Recorder(loaded, planner.plan, outcomes, folder).record(session.host.store, started)
 
     try:
-        return attempt()
+        return attempt(planner)
     except DamagedCacheError:
         from edgepipe.engine.upkeep import verify
 
         verify(cache)  # where one file is damaged, there may be more
-        return attempt()
+        return attempt(Planner(loaded, vault, measures, only))
 
 
 def plan_manifest(path: Path, measures: bool, settings: Sequence[str] = (), only: Sequence[str] = ()) -> "Forecast":
     from edgepipe.planning.forecast import forecast
 
     loaded, vault = load_manifest(path, settings), Vault()
-    plan = make_plan(loaded, vault, measures, only)
+    planner = Planner(loaded, vault, measures, only)
     with open_session(Cache(), vault, str(path.resolve())) as session:
-        return forecast(loaded.name, [each.variant.id for each in plan.variants], session.plan(plan.tasks))
+        scheduler = session.plan(planner.first, planner.rest)
+        return forecast(loaded.name, [each.variant.id for each in planner.plan.variants], scheduler)
 
 
 def _results_folder(folder: Path) -> Path:

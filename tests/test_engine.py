@@ -23,7 +23,7 @@ from edgepipe.engine.task import Kind, Needs, Task
 from edgepipe.engine.tree import Blob, Tree, digest_of
 from edgepipe.engine.vault import Vault
 from edgepipe.manifest.load import load_manifest
-from edgepipe.planning.plan import make_plan
+from edgepipe.planning.plan import Planner
 
 
 def test_every_task_survives_json_and_holds_no_path_or_secret(project, monkeypatch):
@@ -42,11 +42,11 @@ def test_every_task_survives_json_and_holds_no_path_or_secret(project, monkeypat
         assert copies == originals
         return copies
 
-    plan = make_plan(load_manifest(project / "net.yaml", QUICK[1:]), vault, measures=True)
+    plan = Planner(load_manifest(project / "net.yaml", QUICK[1:]), vault, measures=True)
     with open_session(Cache(project.root / "cache"), vault, "scope") as session:
-        outcomes = session.run(round_trip(plan.tasks), Observer(), Capacity()).outcomes.values()
+        outcomes = session.run(round_trip(plan.first), Observer(), Capacity()).outcomes.values()
     assert [each.error for each in outcomes if each.error] == []
-    assert len(outcomes) > len(plan.tasks), "the graph grew"
+    assert len(outcomes) > len(plan.first), "the graph grew"
     text = tasks.dump_json(round_trip([each.task for each in outcomes])).decode()
     assert str(project.root) not in text
     assert "hunter2" not in text

@@ -47,7 +47,7 @@ def _cells(variant: VariantResult, metrics: list[str]) -> dict[str, str | None]:
         "variant": variant.id,
         "size": size(model.bytes) if model else None,
         "in int8": no_share if share is None else f"{_floored(100 * share, 0)}%",
-        "cosine": _floored(accuracy.cosine, 4) if accuracy else None,
+        "cosine": _floored(accuracy.cosine, 4) if accuracy and accuracy.cosine is not None else None,
         "agreement": None if agreement is None else f"{_floored(100 * agreement, 1)}%",
         **{f"{name} ": f"{scores[name]:.4g}" if name in scores else None for name in metrics},
         "median ms": "<" * latency.is_upper_bound + _milliseconds(latency.median) if latency else None,
@@ -73,7 +73,8 @@ def _notes(document: Document) -> Iterator[str]:
         data = "real samples" if accuracy.data == "real" else "seeded random inputs (name real ones as `evaluation`)"
         scores = ", ".join(f"{name} {value:.4g}" for name, value in accuracy.reference.items())
         own_scores = f" It scores {scores}." if scores else ""
-        yield f"Accuracy is against the float model, on {accuracy.samples} {data}.{own_scores}"
+        basis = "against the float model," if accuracy.outputs else "scored"
+        yield f"Accuracy is {basis} on {accuracy.samples} {data}.{own_scores}"
     if baselines := list(document.speedup_baselines.values()):
         yield f"Speed-up is against {', '.join(baselines)}."
     if document.run_dir is None and any(each.status is Status.UNCHECKED for each in document.variants):

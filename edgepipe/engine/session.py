@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from edgepipe.engine.cache import Cache
@@ -15,6 +15,7 @@ from edgepipe.engine.lease import Lease
 from edgepipe.engine.observer import Observer
 from edgepipe.engine.reasons import Journal
 from edgepipe.engine.resources import Resources
+from edgepipe.engine.result import Outcome
 from edgepipe.engine.scheduler import Scheduler
 from edgepipe.engine.store import Store
 from edgepipe.engine.task import Task
@@ -22,23 +23,30 @@ from edgepipe.engine.tree import digest_of
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import DamagedCacheError, InputError
 
+Sequel = Callable[[dict[str, Outcome]], Iterable[Task]]
+"""More tasks, from the outcomes of the first."""
+
 
 @dataclass(frozen=True)
 class Session:
     host: Host
     journal: Journal
 
-    def plan(self, tasks: Iterable[Task]) -> Scheduler:
+    def plan(self, tasks: Iterable[Task], then: Sequel = lambda outcomes: ()) -> Scheduler:
         scheduler = Scheduler(self.host, self.journal, Observer(), executor=None)
         scheduler.run(tasks)
+        scheduler.run(then(scheduler.outcomes))
         return scheduler
 
-    def run(self, tasks: Iterable[Task], observer: Observer, capacity: Capacity) -> Scheduler:
+    def run(
+        self, tasks: Iterable[Task], observer: Observer, capacity: Capacity, then: Sequel = lambda outcomes: ()
+    ) -> Scheduler:
         if MARKER in os.environ:
             raise InputError("a step cannot start edgepipe, since each would wait for the other; use step:// instead")
         with contextlib.closing(LocalExecutor(self.host, capacity, observer)) as executor:
             scheduler = Scheduler(self.host, self.journal, observer, executor)
             scheduler.run(tasks)
+            scheduler.run(then(scheduler.outcomes))
         for outcome in scheduler.outcomes.values():
             if isinstance(outcome.error, DamagedCacheError):
                 raise outcome.error

@@ -11,6 +11,7 @@ import networkx as nx
 
 from edgepipe.errors import unknown
 from edgepipe.manifest.nodes import Keys, Node, Problem, Table, follow, problem_at
+from edgepipe.manifest.ready import ready_format
 from edgepipe.manifest.schema import Manifest
 from edgepipe.runtimes.registry import runtime_names
 from edgepipe.sources.source import Scheme, Source
@@ -48,6 +49,7 @@ def sources_in(manifest: Manifest) -> Iterator[tuple[Keys, Source]]:
     single = {
         ("model", "source"): manifest.model and manifest.model.source,
         ("model", "weights"): manifest.model and manifest.model.weights,
+        ("model", "reference"): manifest.model and manifest.model.reference,
         ("model", "classes"): manifest.model and manifest.model.classes,
         ("evaluation", "labels"): manifest.evaluation.labels,
         ("preprocess", "function"): function and function.source,
@@ -62,6 +64,8 @@ def _sections(manifest: Manifest, nodes: Table) -> Found:
         yield (), 'missing key "model"; a manifest needs a model or steps. `edgepipe init` writes one'
     elif nodes.get("model") is not None and not nodes.get("runtimes"):
         yield (), 'missing key "runtimes"; add a line such as `runtimes: [onnxruntime, mnn]`'
+    if manifest.model and manifest.model.reference and not ready_format(manifest):
+        yield ("model", "reference"), "the source is its own reference, unless it is in a runtime's format; remove this"
     has_data = nodes.get("calibration") or written_at(nodes, "evaluation", "source")
     if isinstance(nodes.get("evaluation"), Table) and nodes["evaluation"] and not has_data:
         yield ("evaluation",), 'missing key "source"; with no calibration data, there is nothing to hold out'

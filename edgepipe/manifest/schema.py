@@ -65,10 +65,11 @@ class ModelTask(Section):
 
 class Model(Section):
     source: SourceField
-    format: Literal["onnx", "caffe", "tensorflow", "keras", "tflite", "pytorch", "timm"] | None = Field(
+    format: Literal["onnx", "caffe", "tensorflow", "keras", "tflite", "pytorch", "timm", "mnn", "ncnn"] | None = Field(
         None, description="Default: follows from the file's name."
     )
-    weights: SourceField | None = Field(None, description="For a prototxt. Default: the caffemodel of the same name.")
+    weights: SourceField | None = Field(None, description="For a prototxt or a .param. Default: the file of that name.")
+    reference: SourceField | None = Field(None, description="The float original of a ready or quantized file.")
     inputs: dict[str, ModelInput] = {}
     outputs: OneOrMore[str] | None = Field(None, description="Naming inner tensors cuts the graph there.")
     task: Annotated[ModelTask, stands_for(SHORT_FORMS["model", "task"])] = Field(default_factory=ModelTask)

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from edgepipe.errors import InputError, some_of, unknown
 from edgepipe.manifest.checks import written_keys
 from edgepipe.manifest.nodes import Keys, Problem, Table, problem_at
+from edgepipe.manifest.ready import Ready, ready_format
 from edgepipe.manifest.schema import Gates, Manifest, Quantize, RuntimeEntry
 from edgepipe.manifest.validation import validate
 from edgepipe.runtimes.registry import find_runtime, runtime_names
@@ -37,11 +38,17 @@ class Variant:
     quantize: Quantize
     gates: Gates
     from_lists: bool  # one pair out of several, so the user may not have meant this very one
-    impossible: str | None  # why its backend cannot run its precision
+    impossible: str | None  # why its backend cannot run its precision, or its runtime the source
+    untouched: bool  # it runs the source's own file
 
 
-def expand_variants(manifest: Manifest, nodes: Table, problems: list[Problem]) -> list[Variant]:
+def expand_variants(
+    manifest: Manifest, nodes: Table, problems: list[Problem], ready: Ready | None = None
+) -> list[Variant]:
+    """For a source in a runtime's format, it is called again once that has been read."""
     variants: dict[str, Variant] = {}
+    if ready is None and (kind := ready_format(manifest)):
+        ready = Ready("", kind, None, frozenset(), imported=False)
 
     def report(keys: Keys, message: str) -> None:
         problems.append(problem_at(nodes, keys, message))
@@ -64,15 +71,21 @@ def expand_variants(manifest: Manifest, nodes: Table, problems: list[Problem]) -
         if len(variants) + math.prod(len(values) for values in lists if values) > MAX_VARIANTS:
             report(at, f"a manifest may hold {MAX_VARIANTS:,} variants; shorten the lists")
         elif options is not None and not faults:
-            for variant in _variants_of(label, entry, runtime, options.model_dump(), manifest):
+            for variant in _variants_of(label, entry, runtime, options.model_dump(), manifest, ready):
                 if variant.id in variants:
                     report(at, f"{variant.id} comes up twice; remove the repeated value")
                     break
                 variants[variant.id] = variant
                 if variant.impossible and not variant.from_lists:
                     report((*at, "precision"), variant.impossible)
-                elif variant.precision == "int8" and nodes.get("calibration") is None:
+                elif variant.impossible:
+                    continue
+                elif variant.untouched and variant.convert_args and ready and ready.precision:
+                    report((*at, "convert"), f"{ready.name} runs as it is, so no converter takes these; remove them")
+                elif variant.precision == "int8" and not variant.untouched and nodes.get("calibration") is None:
                     report((*at, "precision"), "int8 needs real inputs; add `calibration: {source: FOLDER}`")
+    if ready and variants and not problems and all(each.impossible for each in variants.values()):
+        report(("runtimes",), str(next(iter(variants.values())).impossible))
     return list(variants.values())
 
 
@@ -91,21 +104,25 @@ def _entry_faults(
 
 
 def _variants_of(
-    label: str, entry: RuntimeEntry, runtime: Runtime, options: dict[str, Any], manifest: Manifest
+    label: str, entry: RuntimeEntry, runtime: Runtime, options: dict[str, Any], manifest: Manifest, ready: Ready | None
 ) -> Iterator[Variant]:
     quantize, gates = _overlay(manifest.quantize, entry.quantize), _overlay(manifest.gates, entry.gates)
     for device, backend in itertools.product(entry.devices or manifest.devices, entry.backend):
         own_name = runtime.backend_named(backend)
         possible = runtime.precisions[own_name] if own_name else ()
-        on_cpu = own_name == "cpu"
+        usual: Any = (
+            ready.precision if ready and ready.precision not in (None, "fp32") else next(iter(possible), "fp32")
+        )
         clusters: Sequence[str | None] = entry.cores or [None]
         for precision, threads, cores in itertools.product(
-            entry.precision or possible[:1] or ["fp32"],
-            entry.threads if on_cpu and entry.threads else [None],
+            entry.precision or [usual],
+            entry.threads if runtime.takes_threads(backend) and entry.threads else [None],
             clusters,
         ):
             stated = [f"t{threads}"] * (threads is not None) + [cores] * (cores is not None)
             reason = f"{runtime.name} runs {' and '.join(possible)} on {backend}, not {precision}"
+            unfit = ready.why_not(runtime, precision) if ready else None
+            unread = bool(unfit and ready and not ready.is_read_by(runtime))
             yield Variant(
                 id="/".join(map(str, [device, label, backend, precision, *stated])),
                 device=device,
@@ -119,8 +136,9 @@ def _variants_of(
                 convert_args=entry.convert.args,
                 quantize=quantize,
                 gates=gates,
-                from_lists=len(entry.backend) > 1 or len(entry.precision or ()) > 1,
-                impossible=reason if own_name and precision not in possible else None,
+                from_lists=len(entry.backend) > 1 or len(entry.precision or ()) > 1 or unread,
+                impossible=unfit or (reason if own_name and precision not in possible else None),
+                untouched=bool(ready and ready.goes_untouched(runtime, precision, entry.convert.args)),
             )
 
 

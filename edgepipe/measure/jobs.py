@@ -83,7 +83,8 @@ class Runner:
 
     def _setup(self, model: str, settings: Json) -> Json:
         inputs, signature = self._context.inputs, self._context.values["signature"]
-        names = {side: [tensor["name"] for tensor in signature[side]] for side in ("inputs", "outputs")}
+        names: Json = {side: [tensor["name"] for tensor in signature[side]] for side in ("inputs", "outputs")}
+        names["output_shapes"] = {each["name"]: each["shape"] for each in signature["outputs"]}
         made_by = digest_of([settings, "runtime" in inputs and inputs["runtime"].digest])[:16]
         return {"model": model, "state": f"{self.device.state_folder(inputs['model'])}/{made_by}", **names, **settings}
 

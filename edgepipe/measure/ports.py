@@ -2,6 +2,7 @@
 
 Its signature lists `inputs` and `outputs`, each with a `name`, a `dtype` and a `shape`, which may be None.
 A quantized one has a `scale` and a `zero_point`. Where a converter knows it, `stands_for` names the canonical tensor.
+An `alias` is a second name by which it may be found in a reference.
 """
 
 import math
@@ -40,13 +41,13 @@ def axes_between(canonical: Shape, own: Shape) -> list[int] | None:
 def match_ports(probe: Probe) -> Result:
     """The file's signature in the canonical model's order, each tensor with its `stands_for`."""
     canonical, own = probe.values["canonical"], probe.values["own"] or probe.values["canonical"]
-    ports = {side: _pair(side, canonical[side], own[side]) for side in SIDES}
+    ports = {side: pair(side, canonical[side], own[side]) for side in SIDES}
     if extra := {each["name"] for each in own["inputs"]} - {each["name"] for each in ports["inputs"]}:
         raise InputError(f"the model takes {some_of(sorted(extra))}, and its reference does not; {_REMEDY}")
     return Result(value=ports)
 
 
-def _pair(side: str, canonical: list[Json], own: list[Json]) -> list[Json]:
+def pair(side: str, canonical: list[Json], own: list[Json]) -> list[Json]:
     """By name, and the others in order among those whose shapes fit."""
     free, paired = list(own), {}
 
@@ -55,8 +56,8 @@ def _pair(side: str, canonical: list[Json], own: list[Json]) -> list[Json]:
         return not known or axes_between(wanted["shape"], port["shape"]) is not None
 
     def has_name(wanted: Json, port: Json) -> bool:
-        same = port.get("stands_for", port["name"]).removesuffix(":0") == wanted["name"].removesuffix(":0")
-        return same and fits(wanted, port)
+        names = (port.get("stands_for", port["name"]), port.get("alias", ""))
+        return wanted["name"].removesuffix(":0") in (each.removesuffix(":0") for each in names) and fits(wanted, port)
 
     for test in (has_name, fits):
         for wanted in canonical:

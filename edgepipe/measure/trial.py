@@ -2,8 +2,9 @@
 
 import json
 import pkgutil
+import re
 
-from edgepipe.engine.context import Context, HostContext
+from edgepipe.engine.context import Context, HostContext, read_log
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT
 from edgepipe.errors import TaskError
@@ -12,6 +13,7 @@ from edgepipe.runtimes.registry import runtime_named
 
 OPTIONS_FILE = "options.json"
 TRACE = "trace"
+_SOFTWARE_GPU = re.compile(r"Selected adapter: .*adapterType=CPU")  # WebGPU says so only in its log
 
 
 def try_model(context: HostContext) -> Made:
@@ -28,6 +30,7 @@ def try_model(context: HostContext) -> Made:
     target = context.folder / OPTIONS_FILE
     target.write_text(json.dumps(options, indent=2) + "\n")
     value = {key: finished.report[key] for key in ("backend_used", "runtime_version", "uploaded_bytes")}
+    value["emulated"] = bool(options["settings"].get("emulated") or _SOFTWARE_GPU.search(read_log(context.folder)))
     return Made({OUT: target, TRACE: finished.folder}, value)
 
 

@@ -5,20 +5,21 @@ from pathlib import Path
 from edgepipe.errors import InputError
 
 ONNX, CAFFE, TENSORFLOW, PYTORCH, TIMM = "onnx", "caffe", "tensorflow", "pytorch", "timm"
+READY_FORMATS = TFLITE, MNN, NCNN = "tflite", "mnn", "ncnn"  # those that a runtime loads as they are
 SUFFIXES = {
     ONNX: (".onnx",),
     CAFFE: (".prototxt", ".caffemodel"),
     TENSORFLOW: (".pb",),
     "keras": (".keras", ".h5", ".hdf5"),
-    "tflite": (".tflite",),
+    TFLITE: (".tflite",),
+    MNN: (".mnn",),
+    NCNN: (".param",),
     PYTORCH: (".pt", ".pth", ".pt2", ".torchscript"),
     TIMM: ("config.json",),
 }
 
 _OTHER_FORMATS = {
     "weights-only": (".safetensors",),
-    "MNN": (".mnn",),
-    "ncnn": (".param",),
     "SNPE": (".dlc",),
 }
 _EXPORT = "Export it to ONNX in a step, and name the step's output as the source"
@@ -43,9 +44,12 @@ def obvious_fault(name: str, path: Path) -> InputError | None:
 
 
 def why_unreadable(name: str, path: Path, kind: str = "an ONNX model") -> InputError:
-    if _head(path)[4:8] == b"TFL3":
+    head = _head(path)
+    if head[4:8] == b"TFL3" and "TFLite" not in kind:
         return InputError(f"{name} is a TFLite file; set `model.format: tflite`")
-    if _head(path).startswith(b"PK"):
+    if head.startswith(b"7767517") and "ncnn" not in kind:
+        return InputError(f"{name} is an ncnn file; set `model.format: ncnn`")
+    if head.startswith(b"PK"):
         return InputError(f"{name} is a zip, Keras or PyTorch file; unpack it, or set `model.format`")
     return obvious_fault(name, path) or InputError(
         f"{name} is cut short, or is not {kind}; export or download it again"

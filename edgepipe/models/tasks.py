@@ -9,7 +9,7 @@ from edgepipe.engine.task import OUT, Json, Kind, Needs, Output, Process, Task, 
 from edgepipe.engine.tree import Tree
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError, some_of
-from edgepipe.models.formats import CAFFE, ONNX, TENSORFLOW, TIMM, format_of
+from edgepipe.models.formats import CAFFE, MNN, NCNN, ONNX, TENSORFLOW, TIMM, format_of
 from edgepipe.sources.local import missing
 from edgepipe.sources.source import Scheme, Source
 from edgepipe.sources.tasks import fetch_beside
@@ -40,9 +40,12 @@ class ModelSource:
         return {"source": self.source.conceal(vault), "step_outputs": self.step_outputs}
 
 
-def describe_tasks(model: ModelSource, vault: Vault, layers: bool = False, after: tuple[str, ...] = ()) -> list[Task]:
+def file_task(task_id: str, model: ModelSource, after: tuple[str, ...]) -> Task:
     params, inputs = {"format": model.format}, {"files": model.files}
-    find = Task(MODEL_FILE, f"{__name__}:find_file", Kind.PROBE, params, inputs=inputs, after=after)
+    return Task(task_id, f"{__name__}:find_file", Kind.PROBE, params, inputs=inputs, after=after)
+
+
+def describe_tasks(model: ModelSource, vault: Vault, layers: bool = False, after: tuple[str, ...] = ()) -> list[Task]:
     weights = model.weights and [model.weights.task, model.weights.name]
     convert = Task(
         ONNX_FILE,
@@ -59,7 +62,7 @@ def describe_tasks(model: ModelSource, vault: Vault, layers: bool = False, after
         inputs={"model": Output(ONNX_FILE)},
         needs=Needs(Process.SHARED, memory_mb=100, copies={"model": 2}, tools=("onnx",)),
     )
-    return [find, convert, describe]
+    return [file_task(MODEL_FILE, model, after), convert, describe]
 
 
 def import_task(model: ModelSource, vault: Vault) -> Task:
@@ -89,8 +92,10 @@ def find_file(probe: Probe) -> Result:
 def plan_conversion(probe: Probe) -> Result:
     name, stated_weights = probe.inputs["model"].root, probe.params["weights"]
     kind = probe.values["found"]["format"]
+    if kind in (MNN, NCNN):
+        raise InputError(f"{name} cannot be made ONNX, so it is no reference; it runs when `model.source` names it")
     if stated_weights and kind not in (CAFFE, TIMM):
-        raise InputError(f"model.weights is for Caffe and timm, and {name} is neither; remove it")
+        raise InputError(f"model.weights is for Caffe, timm, MNN and ncnn, and {name} is none of these; remove it")
     if kind == ONNX:
         return Result({OUT: probe.inputs["model"]}, {"notes": []})
     if name.lower().endswith(".caffemodel"):
@@ -99,7 +104,7 @@ def plan_conversion(probe: Probe) -> Result:
     fetching: list[Task] = []
     if twin := {CAFFE: f"{posixpath.splitext(name)[0]}.caffemodel", TIMM: "model.safetensors"}.get(kind):
         inputs["weights"], fetching = (
-            (Output(*stated_weights), []) if stated_weights else _beside(probe, twin, "; or set `model.weights`")
+            (Output(*stated_weights), []) if stated_weights else beside(probe, twin, "; or set `model.weights`")
         )
     if kind != CAFFE:
         from edgepipe.models.frameworks.tasks import conversion_tasks
@@ -119,7 +124,7 @@ def plan_conversion(probe: Probe) -> Result:
 def plan_import(probe: Probe) -> Result:
     inputs, tasks = {"model": Output(ONNX_FILE)}, []
     for position, relative in enumerate(probe.values["external_files"]):
-        inputs[f"weights-{position}"], fetching = _beside(probe, relative)
+        inputs[f"weights-{position}"], fetching = beside(probe, relative)
         tasks += fetching
     importing = Task(
         "import model",
@@ -131,7 +136,7 @@ def plan_import(probe: Probe) -> Result:
     return Result(then=(*tasks, importing))
 
 
-def _beside(probe: Probe, relative: str, remedy: str = "") -> tuple[Output, list[Task]]:
+def beside(probe: Probe, relative: str, remedy: str = "") -> tuple[Output, list[Task]]:
     source = Source.reveal(probe.params["source"], probe.host.vault)
     step_files = {path: Output(*output) for path, output in probe.params["step_outputs"].items()}
     if member := probe.values["found"]["member"]:

@@ -27,6 +27,10 @@ def one_calibration_sample(builder: Builder) -> str:
     return _samples(builder, "prepare a trial sample", Output(CALIBRATION_FILES, FIRST), crops=1)
 
 
+def one_random_sample(builder: Builder) -> str:
+    return _random_samples(builder, "make a trial sample", 1)
+
+
 def has_real_data(builder: Builder) -> bool:
     return bool(builder.manifest.evaluation.source or builder.manifest.calibration)
 
@@ -39,7 +43,7 @@ def evaluation_crops(builder: Builder) -> int:
 
 def evaluation_samples(builder: Builder) -> str:
     if not has_real_data(builder):
-        return _random_samples(builder)
+        return _random_samples(builder, "make random samples", RANDOM_SAMPLES)
     data, crops = builder.manifest.evaluation, evaluation_crops(builder)
     if data.source:
         _choose(builder, EVALUATION_FILES, "evaluation", data, ALL, data.count, crops)
@@ -74,7 +78,7 @@ def _spec(preprocess: Preprocess | None) -> Json:
 
 
 def _own_preprocess(builder: Builder) -> dict[str, Value]:
-    return {} if builder.manifest.preprocess else {"source": Value(ONNX_FILE)}
+    return {} if builder.manifest.preprocess or ONNX_FILE not in builder.tasks else {"source": Value(ONNX_FILE)}
 
 
 def _input_settings(builder: Builder) -> Json:
@@ -110,13 +114,13 @@ def _samples(builder: Builder, task_id: str, files: Output, crops: int) -> str:
     return builder.add(task, notes=True)
 
 
-def _random_samples(builder: Builder) -> str:
+def _random_samples(builder: Builder, task_id: str, count: int) -> str:
     preprocess = builder.manifest.preprocess
     task = Task(
-        "make random samples",
+        task_id,
         "edgepipe.data.random_inputs:make_random",
         params={
-            "count": RANDOM_SAMPLES,
+            "count": count,
             "inputs": _input_settings(builder),
             "preprocess": None if preprocess and preprocess.function else _spec(preprocess),
         },

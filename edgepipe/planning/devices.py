@@ -44,7 +44,7 @@ class RunnerTasks:
         if self.bundle:
             inputs = inputs | {part: Output(self.bundle, part) for part in PARTS}
             values = values | {"runner": Value(self.bundle), "device": Value(self.device.probe, "identity")}
-        tools = () if self.bundle else (runtime_named(self.runtime).package, "numpy")
+        tools = () if self.bundle else (str(runtime_named(self.runtime).package), "numpy")
         return Task(
             task_id,
             f"edgepipe.measure.{function}",
@@ -92,9 +92,8 @@ def plan_runners(
 
 
 def _plan_runner(builder: Builder, device: DeviceTasks, label: str, runtime: str, recheck: bool) -> RunnerTasks:
-    own_python = (
-        device.is_local and (device.settings.runner or (NATIVE if device.settings.toolchain else None)) != NATIVE
-    )
+    is_native = (device.settings.runner or (NATIVE if device.settings.toolchain else None)) == NATIVE
+    own_python = device.is_local and not is_native and runtime_named(runtime).adapter is not None
     runner = RunnerTasks(device, runtime, None if own_python else _plan_bundle(builder, device, label, runtime))
     if device.probe is None or (own_python and not recheck):
         return runner

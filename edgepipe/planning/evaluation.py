@@ -27,19 +27,20 @@ class EvaluationTasks:
     real: bool
     samples: str
     classifier: str  # its value is the name of the output with class scores, or None
-    reference: str
+    reference: str | None  # None for a ready file that has none
     labels: str | None
     reference_score: str | None
 
 
-def plan_evaluation(builder: Builder, model: Model) -> EvaluationTasks:
+def plan_evaluation(builder: Builder, model: Model, has_reference: bool) -> EvaluationTasks:
     samples, classifier = evaluation_samples(builder), _plan_output_names(builder, model)
+    real = has_real_data(builder)
+    if not has_reference:
+        return EvaluationTasks(real, samples, classifier, None, None, None)
     host = plan_device(builder, "this machine", Device(url=LOCAL, timeout_seconds=_REFERENCE_SECONDS))
     placement = place(builder, "the float reference", Output(MODEL), RunnerTasks(host, "onnxruntime", None), REFERENCE)
     reference = builder.add(placement.inference(Output(samples), after=(classifier,)))
-    real = has_real_data(builder)
-    scored = model.task.name == "classification" or builder.manifest.metrics
-    labels = _plan_labels(builder, model, classifier, reference) if real and scored else None
+    labels = plan_labels(builder, classifier, reference)
     score = plan_score(builder, placement.name, reference, samples, classifier, labels)
     return EvaluationTasks(real, samples, classifier, reference, labels, score)
 
@@ -98,7 +99,11 @@ def _plan_output_names(builder: Builder, model: Model) -> str:
     return builder.add(task)
 
 
-def _plan_labels(builder: Builder, model: Model, classifier: str, reference: str) -> str:
+def plan_labels(builder: Builder, classifier: str, answers: str, variant: str | None = None) -> str | None:
+    """The answers show how the model numbers its classes. They are the reference's or, without one, a variant's."""
+    model = builder.manifest.model
+    if not (model and has_real_data(builder) and (model.task.name == "classification" or builder.manifest.metrics)):
+        return None
     evaluation, inputs = builder.manifest.evaluation, {"files": Output(EVALUATION_FILES)}
     if evaluation.labels:
         inputs["labels"] = builder.source(("evaluation", "labels"), evaluation.labels)
@@ -113,10 +118,10 @@ def _plan_labels(builder: Builder, model: Model, classifier: str, reference: str
         needs=Needs(Process.SHARED, tools=("charset-normalizer",)),
     )
     align = Task(
-        "match labels to outputs",
+        f"match labels to {variant or 'outputs'}",
         "edgepipe.results.metrics:align_labels",
         params={"crops": evaluation_crops(builder), "offset": evaluation.label_offset},
-        inputs={"labels": Output(builder.add(read, notes=True)), "reference": Output(reference)},
+        inputs={"labels": Output(builder.add(read, notes=True)), "reference": Output(answers)},
         values={"classifier": Value(classifier)},
         after=builder.guard(("evaluation", "label_offset")),
         needs=Needs(Process.SHARED, tools=("numpy",)),

@@ -3,25 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from edgepipe.engine.result import Outcome
 from edgepipe.engine.task import Output, Task
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError
 from edgepipe.manifest.load import Loaded
 from edgepipe.manifest.nodes import ManifestError
-from edgepipe.manifest.variants import select_variants
+from edgepipe.manifest.ready import Ready, ready_format
+from edgepipe.manifest.variants import Variant, expand_variants, select_variants
+from edgepipe.models.ready import READY
 from edgepipe.planning.builder import Builder
 from edgepipe.planning.devices import plan_device, plan_runners
 from edgepipe.planning.evaluation import EvaluationTasks, plan_downloads, plan_evaluation
-from edgepipe.planning.model import plan_model
+from edgepipe.planning.model import plan_model, plan_ready, read_ready
 from edgepipe.planning.steps import plan_steps
 from edgepipe.planning.variants import VariantTasks, plan_variant
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The tasks, and the ids under which results will be found."""
+    """The ids under which results will be found."""
 
-    tasks: list[Task]
     measures: bool
     variants: list[VariantTasks]
     evaluation: EvaluationTasks | None
@@ -29,33 +31,61 @@ class Plan:
     steps: list[str]
     sources: dict[str, tuple[str, Output]]
     noting: list[str]
+    ready: Ready | None
 
 
-def make_plan(loaded: Loaded, vault: Vault, measures: bool, only: Sequence[str] = ()) -> Plan:
-    builder, manifest = Builder(loaded, vault), loaded.manifest
-    # These decide what the graph is and where results go, so they cannot wait until a task needs them.
-    if early := [each for each in loaded.variables.unset if each.keys in (("name",), ("runtimes",))]:
-        raise InputError("\n".join(map(str, early)))
-    chosen = select_variants(loaded.variants, only)
-    possible = [variant for variant in chosen if not variant.impossible]
-    evaluation = None
-    if manifest.model and possible:
-        plan_model(builder, manifest.model)
-        evaluation = plan_evaluation(builder, manifest.model) if measures else None
-        if not measures:
-            plan_downloads(builder)
-    names = dict.fromkeys(each.device for each in possible)
-    devices = {name: plan_device(builder, name, manifest.devices[name], reached=measures) for name in names}
-    runners = plan_runners(builder, devices, chosen)
-    variants = [
-        VariantTasks(each)
-        if each.impossible
-        else plan_variant(builder, each, runners[each.device, each.label], evaluation)
-        for each in chosen
-    ]
-    probes = {name: device.probe for name, device in devices.items() if device.probe}
-    steps = plan_steps(builder, everything=not only)
-    if builder.problems:
-        raise ManifestError(builder.problems)
-    tasks = list(builder.tasks.values())
-    return Plan(tasks, measures, variants, evaluation, probes, steps, builder.sources, builder.noting)
+class Planner:
+    """A source in a runtime's format is read first, since its precision decides what the variants are."""
+
+    plan: Plan
+
+    def __init__(self, loaded: Loaded, vault: Vault, measures: bool, only: Sequence[str] = ()) -> None:
+        self._builder, self._measures, self._only = Builder(loaded, vault), measures, only
+        # These decide what the graph is and where results go, so they cannot wait until a task needs them.
+        if early := [each for each in loaded.variables.unset if each.keys in (("name",), ("runtimes",))]:
+            raise InputError("\n".join(map(str, early)))
+        if (kind := ready_format(loaded.manifest)) and loaded.manifest.model:
+            plan_ready(self._builder, loaded.manifest.model, kind)
+            plan_steps(self._builder, everything=False)
+            self.first = self._tasks()
+        else:
+            self.first = self._complete(loaded.variants, None)
+
+    def rest(self, outcomes: dict[str, Outcome]) -> list[Task]:
+        """The tasks that follow the first ones."""
+        builder = self._builder
+        if READY not in outcomes or not builder.manifest.model:
+            return []
+        ready = read_ready(builder, builder.manifest.model, outcomes[READY])
+        variants = expand_variants(builder.manifest, builder.loaded.nodes, builder.problems, ready)
+        self._tasks()
+        return self._complete(variants, ready)
+
+    def _tasks(self) -> list[Task]:
+        if self._builder.problems:
+            raise ManifestError(self._builder.problems)
+        return list(self._builder.tasks.values())
+
+    def _complete(self, all_variants: list[Variant], ready: Ready | None) -> list[Task]:
+        builder, manifest, measures = self._builder, self._builder.manifest, self._measures
+        chosen = select_variants(all_variants, self._only)
+        possible = [variant for variant in chosen if not variant.impossible]
+        evaluation = None
+        if manifest.model and possible:
+            has_reference = plan_model(builder, manifest.model, ready)
+            evaluation = plan_evaluation(builder, manifest.model, has_reference) if measures else None
+            if not measures:
+                plan_downloads(builder)
+        names = dict.fromkeys(each.device for each in possible)
+        devices = {name: plan_device(builder, name, manifest.devices[name], reached=measures) for name in names}
+        runners = plan_runners(builder, devices, chosen)
+        variants = [
+            VariantTasks(each)
+            if each.impossible
+            else plan_variant(builder, each, runners[each.device, each.label], evaluation)
+            for each in chosen
+        ]
+        probes = {name: device.probe for name, device in devices.items() if device.probe}
+        steps = plan_steps(builder, everything=not self._only)
+        self.plan = Plan(measures, variants, evaluation, probes, steps, builder.sources, builder.noting, ready)
+        return self._tasks()

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from edgepipe.engine.task import Kind, Needs, Output, Process, Task, Value, distinct_id
 from edgepipe.manifest.variants import Variant
 from edgepipe.measure.trial import TRACE
+from edgepipe.models.ready import READY
 from edgepipe.models.tasks import MODEL
 from edgepipe.planning.builder import Builder
-from edgepipe.planning.data import one_calibration_sample
+from edgepipe.planning.data import one_calibration_sample, one_random_sample
 from edgepipe.planning.devices import RunnerTasks
-from edgepipe.planning.evaluation import EvaluationTasks, plan_score
+from edgepipe.planning.evaluation import EvaluationTasks, plan_labels, plan_score
 from edgepipe.planning.quantization import plan_fingerprints, plan_recipe
 from edgepipe.planning.running import Placement, place
 from edgepipe.runtimes.registry import runtime_named
@@ -38,22 +39,11 @@ def plan_variant(
     builder: Builder, variant: Variant, runner: RunnerTasks, evaluation: EvaluationTasks | None
 ) -> VariantTasks:
     quantized = variant.precision == "int8"
-    recipe = plan_recipe(builder, variant) if quantized else None
-    request = ModelRequest(
-        variant.label,
-        variant.precision,
-        variant.convert_args,
-        Output(MODEL),
-        recipe,
-        lambda: plan_fingerprints(builder),
-    )
-    model, making = runtime_named(variant.runtime).model_tasks(request)
     after = builder.guard(("runtimes", variant.label))
-    for task in making:
-        builder.add(dataclasses.replace(task, after=(*task.after, *after)))
+    model = Output(READY) if variant.untouched else _plan_conversion(builder, variant, runner, after)
     tasks = VariantTasks(variant, runner, model)
     # An int8 model must run once, to show which of its layers really are int8.
-    sample = one_calibration_sample(builder) if quantized else None
+    sample = (one_random_sample if variant.untouched else one_calibration_sample)(builder) if quantized else None
     if runner.device.probe is None:
         return tasks
     keys = ("runtime", "backend", "precision", "threads", "cores", "options")
@@ -80,27 +70,47 @@ def plan_variant(
     return tasks
 
 
-def _plan_checks(builder: Builder, tasks: VariantTasks, outputs: str, evaluation: EvaluationTasks) -> str:
-    variant, classifier = tasks.variant, Value(evaluation.classifier)
-    compare = Task(
-        f"compare {variant.id}",
-        "edgepipe.results.similarity:compare",
-        inputs={"outputs": Output(outputs), "reference": Output(evaluation.reference)},
-        values={"outputs": Value(MODEL, "outputs"), "classifier": classifier},
-        needs=Needs(Process.SHARED, memory_mb=100, tools=("numpy",)),
+def _plan_conversion(builder: Builder, variant: Variant, runner: RunnerTasks, after: tuple[str, ...]) -> Output:
+    recipe = plan_recipe(builder, variant) if variant.precision == "int8" else None
+    request = ModelRequest(
+        variant.label,
+        variant.device,
+        Value(runner.bundle, "libraries") if runner.bundle else None,
+        variant.precision,
+        variant.convert_args,
+        Output(MODEL),
+        recipe,
+        lambda: plan_fingerprints(builder),
     )
-    tasks.compare = builder.add(compare)
-    tasks.score = plan_score(builder, variant.id, outputs, evaluation.samples, evaluation.classifier, evaluation.labels)
-    values = {"likeness": Value(tasks.compare), "classifier": classifier}
-    if tasks.score and evaluation.reference_score:
-        values |= {"metrics": Value(tasks.score), "reference_metrics": Value(evaluation.reference_score)}
+    model, making = runtime_named(variant.runtime).model_tasks(request)
+    for task in making:
+        builder.add(dataclasses.replace(task, after=(*task.after, *after)))
+    return model
+
+
+def _plan_checks(builder: Builder, tasks: VariantTasks, outputs: str, evaluation: EvaluationTasks) -> str:
+    variant, values = tasks.variant, {"classifier": Value(evaluation.classifier)}
+    if evaluation.reference:
+        compare = Task(
+            f"compare {variant.id}",
+            "edgepipe.results.similarity:compare",
+            inputs={"outputs": Output(outputs), "reference": Output(evaluation.reference)},
+            values={"outputs": Value(MODEL, "outputs"), **values},
+            needs=Needs(Process.SHARED, memory_mb=100, tools=("numpy",)),
+        )
+        tasks.compare, labels = builder.add(compare), evaluation.labels
+    else:
+        labels = plan_labels(builder, evaluation.classifier, outputs, variant.id)
+    tasks.score = plan_score(builder, variant.id, outputs, evaluation.samples, evaluation.classifier, labels)
+    known = {"likeness": tasks.compare, "metrics": tasks.score, "reference_metrics": evaluation.reference_score}
+    values |= {name: Value(task) for name, task in known.items() if task}
     gate = Task(
         f"judge {variant.id}",
         "edgepipe.results.gates:check_accuracy",
         Kind.PROBE,
         {"precision": variant.precision, "gates": variant.gates.model_dump(exclude_none=True)},
         values=values,
-        after=builder.guard(("gates",)),
+        after=(outputs, *builder.guard(("gates",))),
     )
     tasks.gate = builder.add(gate)
     return gate.id

@@ -52,7 +52,8 @@ def make_recipe(context: Context) -> Made:
     recipe = Recipe(
         ranges=ranges,
         float_layers=sorted(kept),
-        float_writes=written(layers),
+        # An activation that is fused into an int8 layer goes with it.
+        float_writes=sorted(set(written(layers)) - {fused[name] for name in fused.keys() - set(written(layers))}),
         float_tensors=written(weighted),
         float_result_types=sorted({layer["type"] for layer in weighted} - inner_types) if automatic else [],
     )

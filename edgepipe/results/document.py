@@ -28,7 +28,7 @@ class ModelFile:
 class Accuracy:
     data: str
     samples: int
-    cosine: float
+    cosine: float | None  # None without a reference
     agreement: float | None
     metrics: dict[str, float]
     reference: dict[str, float]

@@ -15,6 +15,7 @@ MIN_CONFIDENT_SAMPLES = 10
 _ALIVE = 0.5  # constant and shuffled outputs score near 0
 _EXACTLY_CONSTANT = 1e-7
 _FLOAT32_ERROR = 1e-5  # fp16 rounds each value by 2e-4
+_NO_REFERENCE = "nothing proves its answers right; name its float original as `model.reference`"
 
 
 def thresholds(precision: str, stated: dict[str, float]) -> dict[str, float]:
@@ -48,9 +49,9 @@ def check_outputs(probe: Probe) -> Result:
 def check_accuracy(probe: Probe) -> Result:
     """The value says why the variant stays unchecked, if it does."""
     gates, values = probe.params["gates"], probe.values
-    outputs = {name: Likeness(**found) for name, found in values["likeness"].items()}
+    outputs = {name: Likeness(**found) for name, found in values.get("likeness", {}).items()}
     judged = {name: each for name, each in outputs.items() if not gates["outputs"].get(name, {}).get("ignore")}
-    failures, doubts = [], [why_unchecked(judged, has_metric_gates=bool(gates["metrics"]))]
+    failures, doubts = [], [why_unchecked(judged, bool(gates["metrics"])) if outputs else _NO_REFERENCE]
     for name, likeness in judged.items():
         stated = {key: value for key, value in (gates | gates["outputs"].get(name, {})).items() if _is_threshold(key)}
         # The largest element of a box or an embedding is no answer, so agreement on it counts only on request.
@@ -65,7 +66,11 @@ def check_accuracy(probe: Probe) -> Result:
     failures += _metric_failures(gates["metrics"], values.get("metrics", {}), values.get("reference_metrics", {}))
     if failures:
         raise GateError("\n".join(failures))
-    if probe.params["precision"] == "fp16" and all(each.error < _FLOAT32_ERROR for each in outputs.values()):
+    if (
+        probe.params["precision"] == "fp16"
+        and outputs
+        and all(each.error < _FLOAT32_ERROR for each in outputs.values())
+    ):
         doubts.append("its answers are as exact as fp32's, so this build of the runtime most likely ignores fp16")
     return Result(value={"unchecked": "\n".join(filter(None, doubts)) or None})
 
@@ -118,14 +123,16 @@ def _metric_failures(gates: dict[str, Json], scores: dict[str, float], reference
     for name, gate in gates.items():
         if name not in scores:
             raise InputError(f"gates.metrics.{name}: there are no labels to score it with; add `evaluation.labels`")
-        score, base = scores[name], reference[name]
+        if name not in reference and gate.keys() & {"max_drop", "max_rise"}:
+            raise InputError(f"gates.metrics.{name}: there is no float model to compare with; add `model.reference`")
+        score, base = scores[name], reference.get(name)
         bounds = {"min": gate.get("min"), "max": gate.get("max")}
-        bounds["max_drop"] = base - gate["max_drop"] if "max_drop" in gate else None
-        bounds["max_rise"] = base + gate["max_rise"] if "max_rise" in gate else None
+        bounds |= {key: base + sign * gate[key] for key, sign in (("max_drop", -1), ("max_rise", 1)) if key in gate}
+        float_score = "" if base is None else f"; the float model scores {base:.4g}"
         for key, bound in bounds.items():
             side = "below" if key in ("min", "max_drop") else "above"
             if bound is not None and (score < bound) == (side == "below") and not math.isclose(score, bound):
-                yield f"{name} {apart(score, bound)} is {side} {bound:g} ({key}); the float model scores {base:.4g}"
+                yield f"{name} {apart(score, bound)} is {side} {bound:g} ({key}){float_score}"
 
 
 def apart(value: float, limit: float) -> str:

@@ -29,6 +29,14 @@ def _slows_down(samples: list[float]) -> bool:
     return third >= 3 and statistics.median(samples[-third:]) > _WIDE_SPREAD * statistics.median(samples[:third])
 
 
+def _emulated(variants: list[VariantResult]) -> Iterator[str]:
+    """A device, or only some of its variants."""
+    for device in dict.fromkeys(each.device for each in variants):
+        timed = [each for each in variants if each.device == device and each.latency_ms]
+        emulated = [each.id for each in timed if each.emulated]
+        yield from [device] if len(emulated) == len(timed) > 0 else emulated
+
+
 def _timing(variants: list[VariantResult]) -> Iterator[str]:
     timed = {each.id: each.latency_ms for each in variants if each.latency_ms}
     if crowded := [name for name, latency in timed.items() if latency.disturbed]:
@@ -37,7 +45,7 @@ def _timing(variants: list[VariantResult]) -> Iterator[str]:
         yield f"the device was throttled for {some_of(hot, 4)}; cool it, or raise benchmark.cool_seconds"
     if warm := [each.id for each in variants if any(process["still_hot"] for process in each.conditions)]:
         yield f"the device had not cooled to benchmark.cool_below_c for {some_of(warm, 4)}, and may have run slower"
-    if emulated := list(dict.fromkeys(each.device for each in variants if each.emulated and each.latency_ms)):
+    if emulated := list(_emulated(variants)):
         yield f"emulated: {some_of(emulated)}. Such latencies say nothing of real hardware"
     steady = {name: each for name, each in timed.items() if not each.is_upper_bound}
     if slowing := [name for name, each in steady.items() if all(map(_slows_down, each.samples))]:

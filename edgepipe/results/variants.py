@@ -32,7 +32,7 @@ class VariantReader:
             backend=variant.backend,
             precision=variant.precision,
             threads=configured["setup"]["threads"]
-            if configured and configured["setup"]["backend"] == "cpu"
+            if configured and runtime_named(variant.runtime).takes_threads(variant.backend)
             else variant.threads,
             status=status,
             error=error,
@@ -40,7 +40,7 @@ class VariantReader:
             runner=self._runner_kind(tasks),
             runtime_version=trial.get("runtime_version"),
             uploaded_bytes=self._uploaded(tasks),
-            emulated=facts.get("emulated", False),
+            emulated=facts.get("emulated", False) or trial.get("emulated", False),
             accuracy=self._accuracy(tasks),
         )
         if status is not Status.SKIPPED and (tree := self.model_tree(tasks)):
@@ -97,18 +97,18 @@ class VariantReader:
         return Status.UNCHECKED if doubt else Status.OK, doubt
 
     def _accuracy(self, tasks: VariantTasks) -> Accuracy | None:
-        outputs, evaluation = self._value(tasks.compare), self._plan.evaluation
-        if not (outputs and evaluation):
+        outputs, evaluation = self._value(tasks.compare) or {}, self._plan.evaluation
+        if not (evaluation and (outputs or self._value(tasks.score))):
             return None
         gates = tasks.variant.gates.outputs
         judged = [each for name, each in outputs.items() if not (name in gates and gates[name].ignore)]
         continuous = [each for each in judged if not each["discrete"]]
         classifier = self._value(evaluation.classifier)
-        ranked = [outputs[classifier]] if classifier else judged
+        ranked = [outputs[classifier]] if classifier in outputs else judged
         return Accuracy(
             data="real" if evaluation.real else "random",
             samples=self._value(evaluation.samples)["count"],
-            cosine=min(each["cosine"] for each in continuous or judged or outputs.values()),
+            cosine=min((each["cosine"] for each in continuous or judged or outputs.values()), default=None),
             agreement=min((each["agreement"] for each in ranked if each["agreement"] is not None), default=None),
             metrics=self._value(tasks.score) or {},
             reference=self._value(evaluation.reference_score) or {},

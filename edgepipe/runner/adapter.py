@@ -1,7 +1,7 @@
 """What the harness needs from a runtime."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
@@ -22,6 +22,7 @@ class Setup:
     threads: int
     options: dict[str, Any]
     state: str = ""  # a file that outlives the process, for what speeds up the next start
+    output_shapes: dict[str, list[int] | None] = field(default_factory=dict)  # None where only a run can tell
 
 
 class Adapter(Protocol):

@@ -20,7 +20,7 @@ def install_wheel(context: Context, requirement: str, *options: str) -> Path:
     """Nothing of the package is run: no build, no dependency and no import."""
     target = context.folder / "wheel"
     options = (*options, "--no-deps", "--no-cache", "--only-binary", ":all:", "--target", str(target))
-    run_uv(context, f"getting the wheel of {requirement} with uv", "pip", "install", *options, requirement)
+    run_uv(context, f"getting the wheel of {requirement} with uv", "pip", "install", *options, *requirement.split())
     return target
 
 

@@ -15,7 +15,7 @@ from edgepipe.sources.source import Source
 from edgepipe.sources.tasks import fetch
 from edgepipe.toolchains.compilers import find_compiler
 from edgepipe.toolchains.elf import unmet
-from edgepipe.toolchains.python import wheel_tag, why_no_python
+from edgepipe.toolchains.python import OLDEST_PYTHON, wheel_tag, why_no_python
 from edgepipe.toolchains.releases import official_release
 
 PYTHON, NATIVE = "python", "native"
@@ -32,6 +32,8 @@ def choose_runner(probe: Probe) -> Result:
     if "platform" in probe.values and not platform.glibc:
         lack = lack or "the wheels need glibc"
     kind = params["runner"] or (NATIVE if lack or sdk or params["has_toolchain"] else PYTHON)
+    if runtime_named(params["runtime"]).adapter is None:
+        kind = NATIVE
     if kind == PYTHON and lack:
         raise InputError(f"{params['device']} cannot use the Python runner: {lack}. Set its `runner: native`.")
     inputs, values = chooser.python() if kind == PYTHON else chooser.native(sdk)
@@ -41,11 +43,12 @@ def choose_runner(probe: Probe) -> Result:
 
 
 def assemble(probe: Probe) -> Result:
-    demands = [each for listed in probe.values.values() for each in listed]
+    demands = [*probe.values.get("program", []), *probe.values.get("sdk", {}).get("demands", [])]
     if faults := list(unmet(demands, Platform(**probe.params["platform"]))):
         raise InputError("\n".join(f"{probe.params['device']}: {fault}" for fault in faults))
     empty = {part: Tree(part, {}) for part in (*PARTS, "project")}
-    return Result(empty | probe.inputs, {"kind": probe.params["kind"], "demands": demands})
+    libraries = probe.values.get("sdk", {}).get("link", [])
+    return Result(empty | probe.inputs, {"kind": probe.params["kind"], "demands": demands, "libraries": libraries})
 
 
 class _Chooser:
@@ -71,21 +74,21 @@ class _Chooser:
         self.tasks.append(Task(task_id, function, params=params, inputs=inputs or {}, values=values or {}, **more))
         return task_id
 
-    def python(self) -> tuple[dict[str, Output], dict[str, Value]]:
-        def wheel(requirement: str) -> Output:
-            params = {"requirement": requirement, "platform": wheel_tag(self.platform), "python": self.platform.python}
-            waits = Needs(cores=0)
-            return Output(
-                self.add(f"download {requirement}", "python:get_wheel", params, needs=waits, keyed_on_code=False)
-            )
+    def _wheel(self, requirement: str, python: str | None) -> Output:
+        params = {"requirement": requirement, "platform": wheel_tag(self.platform), "python": python}
+        waits = Needs(cores=0)
+        return Output(self.add(f"download {requirement}", "python:get_wheel", params, needs=waits, keyed_on_code=False))
 
-        name, package = self._runtime.name, self._runtime.package
+    def python(self) -> tuple[dict[str, Output], dict[str, Value]]:
+        name, packages = self._runtime.name, (str(self._runtime.package), *self._runtime.also_imports)
         program = self.add(f"pack the {name} runner", "python:pack_harness", {"runtime": name})
         # The host's version, since that is the one that converts and quantizes.
         return {
             "program": Output(program),
-            "runtime": wheel(f"{package}=={tool_version(package)}"),
-            "support": wheel("numpy"),
+            "runtime": self._wheel(
+                " ".join(f"{each}=={tool_version(each)}" for each in packages), self.platform.python
+            ),
+            "support": self._wheel("numpy", self.platform.python),
         }, {}
 
     def native(self, stated_sdk: Json) -> tuple[dict[str, Output], dict[str, Value]]:
@@ -107,8 +110,11 @@ class _Chooser:
                 inputs["built"] = Output(built)
         else:
             shown = {"shown": vault.conceal(f"{name}'s release")}
-            for number, (source, path) in enumerate(official_release(self._runtime, self.platform)):
-                inputs[str(number)], places[str(number)] = self._fetch(source), path
+            for number, (released, path) in enumerate(official_release(self._runtime, self.platform)):
+                if released:
+                    inputs[str(number)], places[str(number)] = self._fetch(released), path
+                else:
+                    inputs[str(number)] = self._wheel(path, ".".join(map(str, OLDEST_PYTHON)))
         shared["runtime"] = name
         sdk = self.add(f"prepare the {name} SDK", "sdks:prepare_sdk", shared | {"places": places}, inputs, hints=shown)
         parts = {part: Output(sdk, part) for part in ("include", "lib")}
@@ -119,7 +125,7 @@ class _Chooser:
             f"compile the {name} runner", "makefile:compile_runner", shared, {"project": project}, needs=Needs(cores=2)
         )
         trees = {"program": Output(program), "runtime": parts["lib"], "project": project}
-        return trees, {"program": Value(program), "runtime": Value(sdk, "demands")}
+        return trees, {"program": Value(program), "sdk": Value(sdk)}
 
     def _fetch(self, source: Source) -> Output:
         output, tasks = fetch(source, self._host.vault)

@@ -29,22 +29,29 @@ def prepare_sdk(context: HostContext) -> Made:
     """Inputs are folders, archives or loose files; `places` says where a loose one belongs."""
     sdk, files = runtime_named(context.params["runtime"]).sdk, _files(context)
     include, lib = context.folder / "include", context.folder / "lib"
-    anchor = min((name for name in files if f"/{name}".endswith(f"/{sdk.header}")), key=len, default=None)
-    if anchor is None:
-        raise _fault(context, f"has no {sdk.header}; give a folder with include/ and lib/, or the vendor's archive")
-    headers = anchor.removesuffix(sdk.header)
-    for name, path in files.items():
-        if name.startswith(headers) and name.endswith(HEADERS):
-            (include / name.removeprefix(headers)).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, include / name.removeprefix(headers))
+    include.mkdir()
+    if sdk.header:
+        _copy_headers(context, files, sdk.header, include)
     shelf = _Shelf(context, files)
-    linked = [shelf.main(sdk.library), *filter(None, map(shelf.by_stem, sdk.extra_libraries))]
+    linked = [*map(shelf.main, (sdk.library, *sdk.required_libraries))]
+    linked += filter(None, map(shelf.by_stem, sdk.extra_libraries))
     lib.mkdir()
-    bundled = shelf.closure(linked)
+    bundled = shelf.closure([*linked, *filter(None, map(shelf.by_name, sdk.plugins))])
     for binary in bundled:
         shutil.copyfile(binary.path, lib / binary.name)
     value = {"link": [binary.name for binary in linked], "demands": [binary.demands for binary in bundled]}
     return Made({"include": include, "lib": lib}, value)
+
+
+def _copy_headers(context: HostContext, files: dict[str, Path], header: str, include: Path) -> None:
+    anchor = min((name for name in files if f"/{name}".endswith(f"/{header}")), key=len, default=None)
+    if anchor is None:
+        raise _fault(context, f"has no {header}; give a folder with include/ and lib/, or the vendor's archive")
+    headers = anchor.removesuffix(header)
+    for name, path in files.items():
+        if name.startswith(headers) and name.endswith(HEADERS):
+            (include / name.removeprefix(headers)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, include / name.removeprefix(headers))
 
 
 def _files(context: Context) -> dict[str, Path]:
@@ -109,12 +116,12 @@ class _Shelf:
             *["libc++_shared.so"] * self._compiler.is_ndk,
         ]
         for name in pending:
-            if name not in found and not _SYSTEM.fullmatch(name) and (binary := self._by_name(name)):
+            if name not in found and not _SYSTEM.fullmatch(name) and (binary := self.by_name(name)):
                 found[name] = binary
                 pending += binary.needed
         return list(found.values())
 
-    def _by_name(self, name: str) -> Binary | None:
+    def by_name(self, name: str) -> Binary | None:
         # The toolchain's C++ library comes first: the runner was built against it, and older code works with it.
         for path in (Path(folder, name) for folder in self._compiler.library_folders):
             if path.is_file():

@@ -14,7 +14,7 @@ class Json {
   Json(const char* value) : kind_(Text), text_(value) {}
   Json(std::string value) : kind_(Text), text_(std::move(value)) {}
   template <typename T, typename = std::enable_if_t<std::is_arithmetic<T>::value>>
-  Json(T value) : kind_(Number), number_(static_cast<double>(value)) {}
+  Json(T value) : kind_(Number), number_(static_cast<double>(value)), is_flag_(std::is_same<T, bool>::value) {}
   template <typename T>
   Json(const std::vector<T>& values) : kind_(List), items_(values.begin(), values.end()) {}
 
@@ -59,6 +59,7 @@ class Json {
   std::string dump() const {
     if (kind_ == Null) return "null";
     if (kind_ == Text) return quoted(text_);
+    if (is_flag_) return number_ ? "true" : "false";
     if (kind_ == Number) {
       char digits[32];
       snprintf(digits, sizeof digits, "%.15g", number_);
@@ -74,6 +75,7 @@ class Json {
  private:
   enum Kind { Null, Number, Text, List, Object } kind_ = Null;
   double number_ = 0;
+  bool is_flag_ = false;
   std::string text_;
   std::vector<std::string> keys_;
   std::vector<Json> items_;

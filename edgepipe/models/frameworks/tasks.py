@@ -1,7 +1,6 @@
 """Runs a framework's converter."""
 
 import json
-import os
 from importlib import resources
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from edgepipe.engine.task import OUT, Json, Needs, Output, Process, Task, Value
 from edgepipe.errors import InputError, TaskError
 from edgepipe.models.formats import PYTORCH, TIMM, obvious_fault
 from edgepipe.models.frameworks.timm_config import read_timm_config
-from edgepipe.steps.environments import environment
+from edgepipe.steps.environments import environment, tool_variables
 
 
 class _Framework(NamedTuple):
@@ -74,7 +73,7 @@ def convert(context: HostContext) -> Made:
         (package / file).write_bytes(resources.files(__package__).joinpath(file).read_bytes())
     weights = str(context.copy("weights")) if "weights" in context.inputs else None
     (job := context.folder / "job.json").write_text(json.dumps(params | {"path": str(source), "weights": weights}))
-    env = os.environ | {"PYTHONPATH": str(programs), "TF_CPP_MIN_LOG_LEVEL": "2", "HF_HUB_OFFLINE": "1"}
+    env = tool_variables() | {"PYTHONPATH": str(programs), "TF_CPP_MIN_LOG_LEVEL": "2", "HF_HUB_OFFLINE": "1"}
     env |= {"KERAS_HOME": str(context.folder), "KERAS_BACKEND": "tensorflow"}
     command = [str(python), "-m", f"{__package__}.{params['program']}", str(job)]
     try:

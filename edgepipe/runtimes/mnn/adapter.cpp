@@ -79,7 +79,9 @@ class Mnn : public Adapter {
     for (Tensor& tensor : inputs) narrow(tensor);
     for (size_t index = inputs_.size(); index < inputs.size(); ++index) {
       const Tensor& tensor = inputs[index];
-      inputs_.push_back(_Input(INTS(tensor.shape.begin(), tensor.shape.end()), NCHW, TYPES.at(tensor.dtype)));
+      // A model from TensorFlow would take any other order for a request to transpose.
+      const Dimensionformat order = module_->getInfo()->inputs.at(index).order == NHWC ? NHWC : NCHW;
+      inputs_.push_back(_Input(INTS(tensor.shape.begin(), tensor.shape.end()), order, TYPES.at(tensor.dtype)));
     }
   }
 

@@ -56,7 +56,7 @@ class MnnAdapter:
                 setup.model, setup.inputs, setup.outputs, runtime_manager=self._runtime, shape_mutable=True
             )
         except Exception:
-            raise RunnerError("MNN cannot load the model that its converter wrote") from None
+            raise RunnerError("MNN cannot load the model") from None
         self._inputs: list[Any] = []
         self.backend_used = setup.backend
 
@@ -64,7 +64,14 @@ class MnnAdapter:
         expr, forward, expected = MNN.expr, self._module.forward, len(self._setup.outputs)
         arrays = [_narrowed(name, sample[name]) for name in self._setup.inputs]
         if not self._inputs:
-            self._inputs = [expr.placeholder(list(each.shape), expr.NCHW, _TYPES[each.dtype.name]) for each in arrays]
+            # A model from TensorFlow would take any other order for a request to transpose.
+            orders = [
+                expr.NHWC if each.data_format == expr.NHWC else expr.NCHW for each in self._module.get_info()["inputs"]
+            ]
+            self._inputs = [
+                expr.placeholder(list(each.shape), order, _TYPES[each.dtype.name])
+                for each, order in zip(arrays, orders, strict=True)
+            ]
         inputs, pairs = self._inputs, list(zip(self._inputs, arrays, strict=True))
 
         def infer() -> list[Array]:

@@ -11,9 +11,11 @@ import numpy as np
 from flatbuffers import Builder, encode, number_types, packer
 from flatbuffers.table import Table
 
+from edgepipe.engine.task import Json
 from edgepipe.runner.tensors import Array
 
 _INT8 = 6  # in MNN's DataType
+_DTYPES = {1: "float32", 4: "uint8", _INT8: "int8"}  # it keeps the others as int32
 
 
 class OpType(IntEnum):
@@ -24,6 +26,7 @@ class OpType(IntEnum):
     EXPAND_DIMS = 26
     FLATTEN = 28
     GATHER = 31
+    INPUT = 34
     INTERP = 35
     MATMUL = 39
     PADDING = 45
@@ -44,6 +47,7 @@ class OpType(IntEnum):
 
 
 CONVOLUTIONS = (OpType.CONVOLUTION, OpType.DEPTHWISE_CONVOLUTION)
+OLD_INT8_CONVOLUTIONS = (55, 96, 513, 515)  # of earlier quantizers, and of quantized TFLite files
 
 
 class Scale(NamedTuple):
@@ -68,8 +72,11 @@ class _Fields:
         assert offset, "the field is absent"
         return int(self._table.Pos + offset)
 
-    def integer(self, field: int) -> int:
-        return int(self._table.GetSlot(4 + 2 * field, 0, number_types.Int32Flags))
+    def has(self, field: int) -> bool:
+        return bool(self._offset(field))
+
+    def integer(self, field: int, default: int = 0) -> int:
+        return int(self._table.GetSlot(4 + 2 * field, default, number_types.Int32Flags))
 
     def numbers(self, field: int, dtype: str) -> Array:
         items = self._items(field)
@@ -103,6 +110,10 @@ class Op:
 class Network:
     ops: list[Op]
     has_subgraphs: bool
+    inputs: list[Json]  # as measure/ports.py describes them
+    outputs: list[str]
+    is_quantized: bool
+    external_bytes: int  # the least that its second file must hold
 
 
 def _root(path: Path) -> _Fields:
@@ -114,7 +125,24 @@ def _root(path: Path) -> _Fields:
 def read_network(path: Path) -> Network:
     net = _root(path)
     tensors = net.texts(7)
-    return Network([_op(fields, tensors) for fields in net.tables(3)], has_subgraphs=bool(net.tables(10)))
+    pairs = [(_op(fields, tensors), fields) for fields in net.tables(3)]
+    ops = [op for op, _ in pairs]
+    read = {name for op in ops for name in op.inputs}
+    stored = [fields.table(2).numbers(6, "<i8") for op, fields in pairs if op.type in CONVOLUTIONS]
+    return Network(
+        ops,
+        has_subgraphs=bool(net.tables(10)),
+        inputs=[_input(op.outputs[0], fields.table(2)) for op, fields in pairs if op.type == OpType.INPUT],
+        outputs=net.texts(4) or [name for op in ops if op.inputs for name in op.outputs if name not in read],
+        is_quantized=any(each.has(4) for each in net.tables(1)) or any(op.type in OLD_INT8_CONVOLUTIONS for op in ops),
+        external_bytes=max((int(extents[:2].sum()) for extents in stored), default=0),
+    )
+
+
+def _input(name: str, fields: _Fields) -> Json:
+    shape = [1 if size < 1 and not axis else int(size) for axis, size in enumerate(fields.numbers(0, "<i4"))]
+    dtype = _DTYPES.get(fields.integer(1, default=1), "int32")
+    return {"name": name, "dtype": dtype, "shape": shape if shape and min(shape) > 0 else None}
 
 
 def _op(fields: _Fields, tensors: list[str]) -> Op:

@@ -3,7 +3,8 @@ from typing import Literal
 from edgepipe.devices.facts import Facts
 from edgepipe.engine.task import Needs, Output, Process, Task
 from edgepipe.manifest.fields import Section
-from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, Release, Runtime
+from edgepipe.models.formats import MNN
+from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, ReadyFormat, Release, Runtime
 
 
 class Options(Section):
@@ -72,5 +73,6 @@ RUNTIME = Runtime(
     adapter=f"{__package__}.adapter:MnnAdapter",
     sdk=NativeSdk("MNN/Interpreter.hpp", "MNN", ("MNN_Express", "MNN_CL", "MNN_Vulkan"), _RELEASES),
     count_macs=f"{__package__}.operators:count_macs",
+    ready=ReadyFormat(MNN, f"{__package__}.ready:adopt"),
     hardware_lacks=_hardware_lacks,
 )

@@ -1,0 +1,49 @@
+"""A source that some runtimes load as it is."""
+
+from dataclasses import dataclass
+
+from edgepipe.manifest.schema import Manifest
+from edgepipe.models.formats import READY_FORMATS, SUFFIXES
+from edgepipe.runtimes.runtime import Runtime
+from edgepipe.sources.source import Scheme
+
+
+@dataclass(frozen=True)
+class Ready:
+    name: str
+    format: str
+    precision: str | None  # None until the file has been read
+    operators: frozenset[str]
+    imported: bool  # it also becomes the canonical model, so any runtime and precision can be made of it
+    changed: bool = False  # the manifest cuts or resizes it
+
+    def is_read_by(self, runtime: Runtime) -> bool:
+        return runtime.ready is not None and runtime.ready.name == self.format
+
+    def goes_untouched(self, runtime: Runtime, precision: str, convert_args: list[str]) -> bool:
+        if not (runtime.ready and self.is_read_by(runtime)):
+            return self.precision is None
+        wants_another = self.changed or convert_args or precision not in ("fp32", "fp16")
+        return not (self.imported and (wants_another or self.operators & runtime.ready.converted_for))
+
+    def why_not(self, runtime: Runtime, precision: str) -> str | None:
+        if self.imported or self.precision is None:
+            return None
+        if not self.is_read_by(runtime):
+            return f"{runtime.name} cannot read {self.name}; name its float original as the source"
+        if precision in (("fp32", "fp16") if self.precision == "fp32" else (self.precision,)):
+            return None
+        return f"{self.name} runs as it is, in {self.precision}; for {precision}, name its original as the source"
+
+
+def ready_format(manifest: Manifest) -> str | None:
+    """By the manifest alone, since the file may not exist yet."""
+    model = manifest.model
+    if model is None:
+        return None
+    name = model.source.file_name
+    if model.source.scheme is Scheme.STEP and not model.source.member:
+        step, _, output = model.source.location.partition("/")
+        name = manifest.steps[step].outputs.get(output, "") if step in manifest.steps else ""
+    by_name = next((kind for kind in READY_FORMATS if name.lower().endswith(SUFFIXES[kind])), None)
+    return kind if (kind := model.format or by_name) in READY_FORMATS else None

@@ -1,0 +1,1 @@
+"""Google's LiteRT, once TensorFlow Lite."""

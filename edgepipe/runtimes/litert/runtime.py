@@ -1,0 +1,47 @@
+from edgepipe.devices.facts import Facts
+from edgepipe.engine.task import Output, Task
+from edgepipe.manifest.fields import Section
+from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, Release, Runtime
+from edgepipe.tflite.tasks import COUNT_MACS, MODEL_FILE, READY_FORMAT, conversion_tasks, int8_task
+
+
+class Options(Section):
+    """It has none."""
+
+
+def _model_tasks(request: ModelRequest) -> tuple[Output, list[Task]]:
+    tasks = conversion_tasks(request)
+    if request.recipe:
+        tasks.append(int8_task(f"quantize {request.label}", request, Output(tasks[-1].id)))
+    return Output(tasks[-1].id), tasks
+
+
+def _hardware_lacks(backend: str, precision: str, facts: Facts) -> str | None:
+    if (backend, precision) == ("cpu", "fp16") and "asimdhp" not in facts.features:
+        return "LiteRT computes in fp16 only on Arm CPUs from v8.2"
+    return None
+
+
+_ANDROID = Release("google-maven", "com/google/ai/edge/litert/litert/2.2.0/litert-2.2.0.aar")
+_RELEASES = {
+    **dict.fromkeys(("linux-aarch64", "linux-x86_64"), (Release("wheel", "ai-edge-litert==2.5.1"),)),
+    **dict.fromkeys(("android-aarch64", "android-arm", "android-x86_64"), (_ANDROID,)),
+}
+_ACCELERATORS = tuple(f"libLiteRt{kind}Accelerator.so" for kind in ("Gpu", "ClGl", "OpenCl", "WebGpu"))
+
+RUNTIME = Runtime(
+    name="litert",
+    package="ai-edge-litert",
+    precisions={"cpu": ("fp32", "fp16", "int8"), "gpu": ("fp32", "fp16")},
+    aliases={},
+    options=Options,
+    has_converter=True,
+    model_file=MODEL_FILE,
+    model_tasks=_model_tasks,
+    adapter=f"{__package__}.adapter:LiteRtAdapter",
+    sdk=NativeSdk(None, "LiteRt", (), _RELEASES, plugins=_ACCELERATORS),
+    count_macs=COUNT_MACS,
+    also_imports=("ml_dtypes",),
+    ready=READY_FORMAT,
+    hardware_lacks=_hardware_lacks,
+)

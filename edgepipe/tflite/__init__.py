@@ -1,0 +1,1 @@
+"""TFLite files, which both LiteRT and Arm NN load."""

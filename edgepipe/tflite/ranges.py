@@ -1,0 +1,53 @@
+"""The recipe's range for each tensor of a float TFLite graph."""
+
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from edgepipe.engine.context import Context
+from edgepipe.errors import TaskError
+from edgepipe.measure.ports import pair
+from edgepipe.measure.translate import to_own
+from edgepipe.quantize.fingerprints import Fingerprints, Found
+from edgepipe.quantize.recipe import read_recipe
+from edgepipe.tflite.graph import Graph, Op, Tensor
+
+MOVES_VALUES = {
+    *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "PAD", "PADV2", "MIRROR_PAD", "SLICE", "STRIDED_SLICE"),
+    *("SPLIT", "SPLIT_V", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "RESIZE_NEAREST_NEIGHBOR", "RESIZE_BILINEAR"),
+    *("MAX_POOL_2D", "AVERAGE_POOL_2D"),
+}
+"""Their int8 kernels write in the scale that they read."""
+
+
+def find_ranges(context: Context, graph: Graph) -> dict[Tensor, Found]:
+    """`graph` is the task's `model`, as it is in the file."""
+    prints = Fingerprints(context, read_recipe(context.path("recipe")))
+    given = [{"name": name, "shape": list(array.shape)} for name, array in prints.sample.items()]
+    sample = to_own(prints.sample, pair("inputs", given, graph.signature()["inputs"]))
+    try:
+        interpreter = Interpreter(
+            str(context.path("model")),
+            experimental_preserve_all_tensors=True,
+            experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+        )
+        interpreter.allocate_tensors()
+        for each in interpreter.get_input_details():
+            interpreter.set_tensor(each["index"], sample[each["name"]])
+        interpreter.invoke()
+    except (ValueError, RuntimeError) as error:
+        raise TaskError(f"LiteRT cannot run the float model that int8 starts from: {error}") from None
+    writers, found = graph.writers(), dict[Tensor, Found]()
+    position = {tensor: index for index, tensor in enumerate(graph.tensors)}
+    for tensor in (*graph.inputs, *writers):
+        if tensor.dtype == "float32":
+            known = prints.find(interpreter.get_tensor(position[tensor]))
+            if known := known or (_derived(writers[tensor], found) if tensor in writers else None):
+                found[tensor] = known
+    return found
+
+
+def _derived(op: Op, found: dict[Tensor, Found]) -> Found | None:
+    """For a step inside what is one layer in ONNX."""
+    sources = [found.get(each) for each in op.inputs if each.dtype == "float32" and each.data is None]
+    if len(sources) != 1 or (source := sources[0]) is None:
+        return None
+    return source if op.kind in MOVES_VALUES else None
