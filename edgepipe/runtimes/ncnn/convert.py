@@ -16,7 +16,7 @@ from edgepipe.runtimes.ncnn.leftovers import unconverted
 from edgepipe.runtimes.ncnn.network import BIN, PARAM, Layer, format_layers, parse_layers
 from edgepipe.steps.environments import environment
 
-GRAPH, RESTATED = "prepared/graph.json", "prepared/model.onnx"
+GRAPH = "prepared/graph.json"
 REMEDY = "End the model before it with `model.outputs`, or use another runtime."
 
 _PNNX = "pnnx==20261020"
@@ -50,8 +50,8 @@ def _run_pnnx(context: HostContext) -> Path:
     """It writes beside its input, and puts the paths that it is given into its files."""
     (program,) = environment(context, [_PNNX]).glob("lib/*/site-packages/pnnx/pnnx")
     work = context.copy("model")
-    if RESTATED in context.inputs["prepared"].files:
-        shutil.copyfile(context.path("prepared", RESTATED), work / "model.onnx")
+    for member in context.inputs["prepared"].files:  # a restated model takes the canonical one's place
+        shutil.copyfile(context.path("prepared", member), work / Path(member).name)
     args = ["model.onnx", "fp16=0", *context.params["args"]]  # by default it rounds the weights to fp16
     env = {**os.environ, **NO_TELEMETRY}  # it has ONNX Runtime inside
     context.run("pnnx", [str(program), *args], work, env, shown=shlex.join(["pnnx", *args]))
@@ -78,7 +78,8 @@ def _signature(graph: Json, layers: list[Layer], program: str) -> Json:
             shape = [batch, *(shape or [1])]
             if writers[blob].type == "Input":
                 writers[blob].state_shape(shape[1:])
-        return {"name": blob, "dtype": tensor["dtype"], "shape": shape, "stands_for": tensor["name"]}
+        dtype = "int32" if tensor["dtype"] == "int64" else tensor["dtype"]
+        return {"name": blob, "dtype": dtype, "shape": shape, "stands_for": tensor["name"]}
 
     return {
         side: [port(f"{prefix}{index}", tensor) for index, tensor in enumerate(graph[side])]

@@ -4,18 +4,20 @@ import json
 import re
 from collections.abc import Iterator
 
+import numpy as np
 import onnx
-from onnx import NodeProto, TensorProto, helper
+from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT
 from edgepipe.errors import TaskError
 from edgepipe.models.graph import describe_tensor, dims_of, keep_only, prune, subgraphs
-from edgepipe.runtimes.ncnn.convert import GRAPH, REMEDY, RESTATED
-from edgepipe.runtimes.ncnn.recurrent import restate_recurrent
+from edgepipe.runtimes.ncnn.convert import GRAPH, REMEDY
+from edgepipe.runtimes.ncnn.restate import restate_nodes
 
 _MOVES_VALUES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
+_TRIAL_INDEX = 7  # pnnx tries the model on this, and crashes if a table has no such row
 
 
 def prepare(context: Context) -> Made:
@@ -40,7 +42,7 @@ def prepare(context: Context) -> Made:
         _narrow_inputs(graph),
         _mark_embeddings(graph),
         _compute_outputs(graph),
-        restate_recurrent(graph, shapes),
+        restate_nodes(graph, shapes),
     ]
     changes.append(_rename_weights(graph))
     (target := context.folder / GRAPH).parent.mkdir()
@@ -48,7 +50,7 @@ def prepare(context: Context) -> Made:
     if any(changes):
         del graph.value_info[:]
         prune(graph)
-        (context.folder / RESTATED).write_bytes(model.SerializeToString())
+        target.with_name("model.onnx").write_bytes(model.SerializeToString())
     return Made({OUT: target.parent})
 
 
@@ -81,7 +83,7 @@ def _narrow_inputs(graph: onnx.GraphProto) -> bool:
                 f"{value.name}; export the model with float32 inputs, or use another runtime"
             )
         else:
-            value.type.tensor_type.elem_type = TensorProto.INT32
+            value.type.tensor_type.elem_type = TensorProto.INT64  # for any other, pnnx tries the model on garbage
     return bool(others)
 
 
@@ -104,6 +106,11 @@ def _mark_embeddings(graph: onnx.GraphProto) -> bool:
     found = [node for node in graph.node if _is_embedding(graph, node)]
     for node in found:
         keep_only(node.attribute, (each.name != "axis" for each in node.attribute))
+        table = next(each for each in graph.initializer if each.name == node.input[0])
+        if table.dims[0] <= _TRIAL_INDEX and not table.external_data:
+            longer = np.pad(numpy_helper.to_array(table), [(0, _TRIAL_INDEX + 1 - table.dims[0]), (0, 0)])
+            node.input[0] = f"edgepipe_table_{len(graph.initializer)}"
+            graph.initializer.append(numpy_helper.from_array(longer, node.input[0]))
     return bool(found)
 
 

@@ -1,64 +1,47 @@
-"""pnnx knows LSTM, GRU and RNN only as PyTorch exports them: with initial states, and no axis of directions."""
-
-from collections.abc import Mapping
+"""pnnx knows LSTM, GRU and RNN only as PyTorch exports them, where the axis of directions is removed at once."""
 
 import numpy as np
-import onnx
-from onnx import NodeProto, helper, numpy_helper
 
-from edgepipe.engine.task import Json
-from edgepipe.errors import TaskError
-from edgepipe.measure.ports import is_fixed
-from edgepipe.runner.tensors import Array
-from edgepipe.runtimes.ncnn.convert import REMEDY
+from edgepipe.runtimes.ncnn.rewrite import Rewrite
 
-_STATES = {"LSTM": 2, "GRU": 1, "RNN": 1}
-_LENGTHS, _FIRST_STATE = 4, 5  # positions among the inputs
+_LENGTHS, _STATES, _PEEPHOLES = 4, slice(5, 7), 7  # positions among the inputs
 
 
-def restate_recurrent(graph: onnx.GraphProto, shapes: Mapping[str, Json]) -> bool:
-    found = [index for index, node in enumerate(graph.node) if node.op_type in _STATES]
-    for index in reversed(found):
-        for node in reversed(_restate(graph, graph.node[index], shapes)):
-            graph.node.insert(index + 1, node)
-    return bool(found)
-
-
-def _restate(graph: onnx.GraphProto, node: NodeProto, shapes: Mapping[str, Json]) -> list[NodeProto]:
-    """Changes the node, and returns those that follow it and restore its first output."""
-
-    def constant(role: str, array: Array) -> str:
-        graph.initializer.append(numpy_helper.from_array(array, name := f"{node.name}/{role}"))
-        return name
-
-    settings = {each.name: helper.get_attribute_value(each) for each in node.attribute}
-    states, shape = _STATES[node.op_type], shapes.get(node.input[0])
+def restate_recurrent(new: Rewrite) -> None:
+    node, settings = new.old, new.settings
     inputs = [*node.input, *[""] * 8][:8]
     lacks = {
         "run in reverse": settings.get("direction") == b"reverse",
-        "with peepholes": inputs[7],
+        "with peepholes": inputs[_PEEPHOLES],
         "with sequence lengths": inputs[_LENGTHS],
         "with clipping or coupled gates": "clip" in settings or settings.get("input_forget"),
         "without linear_before_reset": node.op_type == "GRU" and not settings.get("linear_before_reset"),
-        "on a shape that depends on the data": not is_fixed(shape),
     }
     if lack := next((words for words, applies in lacks.items() if applies), None):
-        raise TaskError(f"ncnn lacks {node.op_type} (node {node.name}) {lack}. {REMEDY}")
-    (steps, batch, _), width = shapes[node.input[0]], settings["hidden_size"]
+        raise new.lacks(lack)
+    used = {name for each in new.graph.node for name in each.input} | {each.name for each in new.graph.output}
+    sequence, hidden, cell = (name if name in used else "" for name in [*node.output, "", ""][:3])
+    (steps, batch, _), width = new.shape(node.input[0]), settings["hidden_size"]
     directions = 2 if settings.get("direction") == b"bidirectional" else 1
-    for position in range(_FIRST_STATE, _FIRST_STATE + states):
-        inputs[position] = inputs[position] or constant(
-            f"state {position}", np.zeros((directions, batch, width), np.float32)
-        )
-    node.input[:] = inputs[: _FIRST_STATE + states]
-    sequence, *last = [name or f"{node.name}/unused {at}" for at, name in enumerate([*node.output, "", ""][:3])]
-    raw, turned, joined, parted = (f"{node.name}/{role}" for role in ("raw", "turned", "joined", "parted"))
-    node.output[:] = [raw, *last[:states]]
-    return [
-        helper.make_node("Transpose", [raw], [turned], turned, perm=[0, 2, 1, 3]),
-        helper.make_node("Reshape", [turned, constant("flat", np.array([steps, batch, -1]))], [joined], joined),
-        helper.make_node(
-            "Reshape", [joined, constant("deep", np.array([steps, batch, directions, width]))], [parted], parted
-        ),
-        helper.make_node("Transpose", [parted], [sequence], f"{node.name}/restored", perm=[0, 2, 1, 3]),
-    ]
+    if node.op_type == "LSTM" and (cell or any(inputs[_STATES])):  # pnnx wants both states or none
+        inputs[_STATES] = [name or new.constant(np.zeros((directions, batch, width))) for name in inputs[_STATES]]
+    if node.op_type == "RNN" and "activations" in settings:  # the default lists two, even for one direction
+        settings["activations"] = settings["activations"][:directions]
+    while not inputs[-1]:
+        inputs.pop()
+    raw = new.add(node.op_type, *inputs, **settings)
+    if cell:
+        new.nodes[-1].output.extend([f"{raw}/unused", cell])
+    if directions == 1:
+        parts = [new.add("Squeeze", raw, new.constant([1]))]
+    else:
+        joined = new.add("Reshape", new.add("Transpose", raw, perm=[0, 2, 1, 3]), new.constant([0, 0, -1]))
+        parts = [new.slice(joined, 2, start, start + width) for start in (0, width)]
+
+    def join(pieces: list[str], axis: int, to: str) -> None:
+        new.add("Concat", *pieces, to=to, axis=axis) if len(pieces) > 1 else new.add("Identity", *pieces, to=to)
+
+    if sequence:
+        join([new.add("Unsqueeze", part, new.constant([1])) for part in parts], 1, sequence)
+    if hidden:  # the last step of each direction
+        join([new.slice(part, 0, at, at + 1) for part, at in zip(parts, (steps - 1, 0), strict=False)], 0, hidden)

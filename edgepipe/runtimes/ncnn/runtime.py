@@ -19,7 +19,7 @@ def _model_tasks(request: ModelRequest) -> tuple[Output, list[Task]]:
         f"prepare {request.label}",
         f"{__package__}.prepare:prepare",
         inputs={"model": request.canonical},
-        needs=Needs(Process.SHARED, memory_mb=200, copies={"model": 3}, tools=("onnx",)),
+        needs=Needs(Process.SHARED, memory_mb=200, copies={"model": 3}, tools=("onnx", "numpy")),
     )
     convert = Task(
         f"convert {request.label}",
