@@ -135,7 +135,8 @@ class LocalExecutor:
             holder = ""
             with contextlib.suppress(FileNotFoundError):
                 holder = path.read_text().strip()
-            self._progress(job, f"waiting for {holder or 'another run'}, which is doing the same work")
+            if holder != f"process {os.getpid()}":  # two variants of one run may need the same
+                self._progress(job, f"waiting for {holder or 'another run'}, which is doing the same work")
 
         with hold(path, waiting=waiting) as descriptor:
             os.write(descriptor, f"process {os.getpid():<7}".encode())

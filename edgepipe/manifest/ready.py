@@ -20,11 +20,11 @@ class Ready:
     def is_read_by(self, runtime: Runtime) -> bool:
         return runtime.ready is not None and runtime.ready.name == self.format
 
-    def goes_untouched(self, runtime: Runtime, precision: str, convert_args: list[str]) -> bool:
+    def goes_untouched(self, runtime: Runtime, backend: str, precision: str, convert_args: list[str]) -> bool:
         if not (runtime.ready and self.is_read_by(runtime)):
             return self.precision is None
         wants_another = self.changed or convert_args or precision not in ("fp32", "fp16")
-        return not (self.imported and (wants_another or self.operators & runtime.ready.converted_for))
+        return not (self.imported and (wants_another or self.operators & runtime.ready.converted_for(backend)))
 
     def why_not(self, runtime: Runtime, precision: str) -> str | None:
         if self.imported or self.precision is None:

@@ -138,7 +138,7 @@ def _variants_of(
                 gates=gates,
                 from_lists=len(entry.backend) > 1 or len(entry.precision or ()) > 1 or unread,
                 impossible=unfit or (reason if own_name and precision not in possible else None),
-                untouched=bool(ready and ready.goes_untouched(runtime, precision, entry.convert.args)),
+                untouched=bool(ready and ready.goes_untouched(runtime, own_name or "", precision, entry.convert.args)),
             )
 
 

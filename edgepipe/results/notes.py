@@ -7,14 +7,29 @@ from edgepipe.engine.result import Outcome
 from edgepipe.engine.task import OUT
 from edgepipe.errors import some_of
 from edgepipe.planning.data import CALIBRATION_FILES, EVALUATION_FILES
+from edgepipe.planning.plan import Plan
 from edgepipe.results.document import VariantResult
+from edgepipe.runtimes.registry import runtime_named
 
 _WIDE_SPREAD = 1.25
 
 
-def collect_notes(noting: list[str], outcomes: dict[str, Outcome], variants: list[VariantResult]) -> list[str]:
-    from_tasks = [note for task in noting if outcomes[task].succeeded for note in outcomes[task].result.value["notes"]]
-    return list(dict.fromkeys([*from_tasks, *_overlap(outcomes), *_timing(variants)]))
+def collect_notes(plan: Plan, outcomes: dict[str, Outcome], variants: list[VariantResult]) -> list[str]:
+    from_tasks = [
+        note for task in plan.noting if outcomes[task].succeeded for note in outcomes[task].result.value["notes"]
+    ]
+    return list(dict.fromkeys([*from_tasks, *_converted(plan), *_overlap(outcomes), *_timing(variants)]))
+
+
+def _converted(plan: Plan) -> Iterator[str]:
+    ready, floats = (
+        plan.ready,
+        [each.variant for each in plan.variants if each.model and each.variant.precision != "int8"],
+    )
+    if ready and (
+        ids := [each.id for each in floats if ready.is_read_by(runtime_named(each.runtime)) and not each.untouched]
+    ):
+        yield f"{ready.name} does not serve {some_of(ids, 4)} as it is, so it was converted anew through ONNX"
 
 
 def _overlap(outcomes: dict[str, Outcome]) -> Iterator[str]:

@@ -62,7 +62,7 @@ class Recorder:
                 steps=steps,
                 steps_dir=_shown(self.folder / "steps") if any(step.outputs for step in steps) else None,
                 failures=self._failures(run_dir / "logs" if self.plan.measures else self.folder / "build-logs"),
-                notes=[redact(note) for note in collect_notes(self.plan.noting, self.outcomes, variants)],
+                notes=[redact(note) for note in collect_notes(self.plan, self.outcomes, variants)],
                 provenance=provenance(self.loaded, self.plan, self.outcomes),
                 seconds=round((datetime.now(UTC) - started).total_seconds(), 2),
             )

@@ -36,7 +36,8 @@ class ReadyFormat:
     # the file's signature, as measure/ports.py describes it, its `precision` (fp32 or int8), and perhaps `operators`.
     # With `is_float`, an importer can make the canonical model of it.
     adopt: str
-    converted_for: frozenset[str] = frozenset()  # operators that it lacks, and that the way through ONNX removes
+    # Of a backend: operators that it lacks, and that the way through ONNX removes.
+    converted_for: Callable[[str], set[str]] = lambda backend: set()
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from edgepipe.engine.task import Json, Needs, Output, Process, Task, Value, distinct_id
 from edgepipe.engine.tree import digest_of
-from edgepipe.models.formats import TFLITE
-from edgepipe.runtimes.runtime import ModelRequest, ReadyFormat
+from edgepipe.runtimes.runtime import ModelRequest
 
 MODEL_FILE = "model/model.tflite"
-READY_FORMAT = ReadyFormat(TFLITE, f"{__package__}.ready:adopt")
+ADOPT = f"{__package__}.ready:adopt"
+KEEPS_STATE, OPENS_SHAPES = {"UNIDIRECTIONAL_SEQUENCE_LSTM"}, {"SHAPE", "FILL"}
 COUNT_MACS = f"{__package__}.operators:count_macs"
 PYTHON = {"python": ">=3.12,<3.14", "needed_by": "onnx2tf, which makes TFLite files,"}
 

@@ -9,7 +9,7 @@ from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT, Json
 from edgepipe.errors import TaskError
-from edgepipe.tflite.graph import NONE, RELU, RELU6, Graph, Op, Tensor, constant, options, reshape
+from edgepipe.tflite.graph import ABSENT, NONE, RELU, RELU6, Graph, Op, Tensor, constant, options, reshape
 
 _CLAMPS = {NONE: (-math.inf, math.inf), RELU: (0, math.inf), RELU6: (0, 6)}
 _FUSING = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "ADD", "MUL")
@@ -18,11 +18,14 @@ _KEEPS_SIGN = ("MAX_POOL_2D", "AVERAGE_POOL_2D", "CONCATENATION", "TRANSPOSE", "
 
 def tidy(context: Context) -> Made:
     graph, layouts = Graph(context.path("model")), context.values["layouts"]
+    _name_ports(graph, layouts)
+    _drop_unused(graph)
     for op in graph.ops:
         if op.code.customCode:
             raise TaskError(f"TFLite has no operator for {origin(op, layouts['nodes'])}; {CUT}")
-    _name_ports(graph, layouts)
-    _drop_unused(graph)
+    for tensor in graph.tensors:
+        if tensor.raw.isVariable:  # the first state of an unrolled layer, which nothing writes
+            tensor.raw.isVariable, tensor.data = False, constant("", np.zeros(tensor.shape), tensor.dtype).data
     writers, dense = graph.writers(), dict[Tensor, Tensor]()
     graph.ops = [each for op in graph.ops for each in _dense(_plain_pad(op, writers), dense)]
     _fuse(graph)
@@ -36,6 +39,7 @@ def origin(op: Op, nodes: list[list[str]]) -> str:
     """The ONNX node that an operator came from. onnx2tf names tensors after it, or after its outputs."""
     name = op.outputs[0].name
     found = [(len(each), node) for node in nodes for each in node[1:] if each and name.startswith(each)]
+    found += [(0, node) for node in nodes if op.kind == f"ONNX_{node[0].upper()}"]
     return f'{max(found)[1][0]} in node "{max(found)[1][1]}"' if found else f'{op.kind} at "{name}"'
 
 
@@ -84,22 +88,22 @@ def _never_negative(tensor: Tensor, writers: dict[Tensor, Op]) -> bool:
 
 def _dense(op: Op, transposed: dict[Tensor, Tensor]) -> Iterator[Op]:
     """A product with constant weights. Only as FULLY_CONNECTED does it have int8 kernels everywhere."""
-    is_product = op.kind == "BATCH_MATMUL" and not (op.options.adjX or op.options.adjY)
-    if not (
-        is_product
-        and op.inputs[1].data is not None
-        and op.inputs[1].dtype == "float32"
-        and len(op.inputs[1].shape) == 2
-    ):
+    weights = op.inputs[1] if op.kind == "BATCH_MATMUL" and not op.options.adjX else ABSENT
+    if weights.data is None or weights.dtype != "float32" or len(weights.shape) != 2:
         yield op
         return
-    (source, weights), (result,) = op.inputs, op.outputs
-    if weights not in transposed:
-        transposed[weights] = constant(weights.name, weights.values.T)
+    source, (result,) = op.inputs[0], op.outputs
+    if not op.options.adjY:
+        if weights not in transposed:
+            transposed[weights] = constant(weights.name, weights.values.T)
+        weights = transposed[weights]
+    if source.data is not None:  # a recurrent layer's first state
+        result.data = constant(result.name, source.values @ weights.values.T).data
+        return
     rows = [each if len(each.shape) == 2 else each.like("rows", _as_rows(each)) for each in (source, result)]
     bias = constant(f"{result.name}/bias", np.zeros(result.shape[-1]))
     yield from [reshape(source, rows[0])] * (rows[0] is not source)
-    yield Op("FULLY_CONNECTED", [rows[0], transposed[weights], bias], [rows[1]], options("FullyConnected"))
+    yield Op("FULLY_CONNECTED", [rows[0], weights, bias], [rows[1]], options("FullyConnected"))
     yield from [reshape(rows[1], result)] * (rows[1] is not result)
 
 
@@ -121,6 +125,8 @@ def _fuse(graph: Graph) -> None:
                 before.options.fusedActivationFunction, before.outputs = fused, op.outputs
                 writers[op.outputs[0]] = before
                 gone.add(op)
+        elif op.kind == "PRELU" and (before := only_writer(op.inputs[0])) and before.kind == "TRANSPOSE":
+            _swap_prelu(before, op, graph)
         elif op.kind == "MUL" and op.activation == NONE:
             for source, gate in (op.inputs, op.inputs[::-1]):
                 chain = [only_writer(gate)]
@@ -131,6 +137,17 @@ def _fuse(graph: Graph) -> None:
                     gone.update(steps)
                     break
     graph.ops = [op for op in graph.ops if op not in gone]
+
+
+def _swap_prelu(transpose: Op, prelu: Op, graph: Graph) -> None:
+    """GPUs want the slopes along the last axis, where they were before the transpose."""
+    (source, axes), (between, slopes) = transpose.inputs, prelu.inputs
+    if slopes.data is not None and len(slopes.shape) == 4 and slopes.shape[axes.values.tolist().index(3)] > 1:
+        slopes = constant(slopes.name, slopes.values.transpose(np.argsort(axes.values)))
+        transpose.outputs, between.shape = prelu.outputs, source.shape
+        prelu.inputs, prelu.outputs, transpose.inputs = [source, slopes], [between], [between, axes]
+        first, second = graph.ops.index(transpose), graph.ops.index(prelu)
+        graph.ops[first], graph.ops[second] = prelu, transpose
 
 
 def _clamp(op: Op) -> tuple[float, float] | None:

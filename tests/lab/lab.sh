@@ -7,13 +7,23 @@
 #
 # Inside:
 #   adb server 127.0.0.1:15037, with the phone 127.0.0.1:15555: a real adbd, mksh and toybox; it runs Arm programs too
-#   sshd 127.0.0.1:2222, with the users `host` (native) and `board` (arm64 Debian under qemu); 2223 has no SFTP
+#   sshd 127.0.0.1:2222, with the users `host` (native), `board` (arm64 Debian 12 under qemu) and `newboard` (Debian 13);
+#   2223 has no SFTP
 set -euo pipefail
 ME=$(readlink -f "$0")
 HERE=$(dirname "$ME")
-HOST=${LAB:?set LAB to a folder for the packages}/host PHONE=$LAB/phone BOARD=$LAB/board
+HOST=${LAB:?set LAB to a folder for the packages}/host PHONE=$LAB/phone BOARD=$LAB/board NEWBOARD=$LAB/newboard
 ADB_LIBS=/usr/lib/x86_64-linux-gnu/android
 ADB_SETTINGS=(ANDROID_ADB_SERVER_PORT=15037 ADB_MDNS=0 ADB_USB=0 ADB_EMU=0)
+
+fetch_armnn() {
+  local both=(libarmnn-dev libarmnntfliteparser-dev)
+  local old=("${both[@]}" libarmnn22 libarmnntfliteparser22 libarmnn-cpuref-backend22 libflatbuffers2)
+  for arch in amd64 armhf; do "$HERE/debfetch.sh" bookworm $arch only "$LAB/armnn-20.08" "${old[@]}"; done
+  "$HERE/debfetch.sh" bookworm arm64 only "$LAB/armnn-20.08" "${old[@]}" \
+    libarmnn-{cpu,gpu}acc-backend22 libarmnnaclcommon22 libarm-compute20
+  "$HERE/debfetch.sh" trixie arm64 deps "$LAB/armnn-23.08" "${both[@]}" libarmnn-cpu{ref,acc}-backend33
+}
 
 setup() {
   local fetch=$HERE/debfetch.sh
@@ -23,7 +33,12 @@ setup() {
   "$fetch" bookworm arm64 only "$PHONE" libc6 libstdc++6 libgcc-s1
   "$fetch" bookworm armhf only "$PHONE" libc6 libstdc++6 libgcc-s1
   "$fetch" bookworm arm64 deps "$BOARD" dash coreutils findutils tar python3 libgomp1 libstdc++6 libc6-dev
-  mkdir -p "$PHONE"/{system/bin,data/local/tmp,bin} "$BOARD"/{tmp,home/board} {"$PHONE","$BOARD"}/{dev,proc,sys}
+  "$fetch" trixie arm64 deps "$NEWBOARD" base-files dash coreutils findutils tar libstdc++6
+  fetch_armnn
+  # Debian 12's own Vulkan driver for the CPU is too old for LiteRT.
+  "$fetch" bookworm-backports amd64 only "$LAB/vulkan" -t bookworm-backports mesa-vulkan-drivers
+  mkdir -p "$PHONE"/{system/bin,data/local/tmp,bin} {"$BOARD","$NEWBOARD"}/{tmp,home/board} \
+    {"$PHONE","$BOARD","$NEWBOARD"}/{dev,proc,sys}
   cp "$HOST"/bin/{mksh,toybox} "$PHONE/system/bin/"
   ln -sf mksh "$PHONE/system/bin/sh"
   ln -sf ../system/bin/mksh "$PHONE/bin/sh"
@@ -39,7 +54,8 @@ X
     ro.build.version.sdk=34 ro.soc.model=LAB1 ro.serialno=0123456 ro.build.fingerprint=edgelab/1 > "$PHONE/system/build.prop"
   echo 'root:x:0:0::/:/system/bin/sh' > "$PHONE/etc/passwd"
   echo root:x:0: > "$PHONE/etc/group"
-  echo 'root:x:0:0::/home/board:/bin/sh' > "$BOARD/etc/passwd"
+  echo 'root:x:0:0::/home/board:/bin/sh' | tee "$NEWBOARD/etc/passwd" > "$BOARD/etc/passwd"
+  echo fedcba9876543210fedcba9876543210 > "$NEWBOARD/etc/machine-id"
   echo 0123456789abcdef0123456789abcdef > "$BOARD/etc/machine-id"
   g++ -std=c++17 -shared -fPIC -o "$PHONE/system/shim.so" "$HERE/adbd_shim.cpp" "$PHONE$ADB_LIBS/libbase.so.0" \
     -Wl,-rpath,$ADB_LIBS
@@ -52,10 +68,10 @@ mount_devices() {
     sed "s#:/usr/libexec/qemu-binfmt/[^:]*:.*#:$HOST/usr/bin/qemu-$arch-static:F#" \
       "$HOST/usr/lib/binfmt.d/qemu-$arch.conf" > /proc/sys/fs/binfmt_misc/register
   done
-  for folder in "$PHONE/data/local/tmp" "$BOARD/home/board" {"$PHONE","$BOARD"}/{dev,sys}; do
+  for folder in "$PHONE/data/local/tmp" {"$BOARD","$NEWBOARD"}/home/board {"$PHONE","$BOARD","$NEWBOARD"}/{dev,sys}; do
     mount -t tmpfs tmpfs "$folder"
   done
-  for root in "$PHONE" "$BOARD"; do
+  for root in "$PHONE" "$BOARD" "$NEWBOARD"; do
     mount -t proc proc "$root/proc"
     for name in null zero urandom; do touch "$root/dev/$name" && mount --bind "/dev/$name" "$root/dev/$name"; done
     local cpu=$root/sys/devices/system/cpu # ONNX Runtime reads these
@@ -85,6 +101,8 @@ start_sshd() {
   cat > "$RUN/ssh_config" <<X
 Host board
   User board
+Host newboard
+  User newboard
 Host *
   HostName 127.0.0.1
   Port 2223
@@ -93,16 +111,19 @@ Host *
   IdentityAgent none
   UserKnownHostsFile $RUN/known_hosts
 X
-  cat > "$RUN/board-sh" <<X
+  for board in board newboard; do
+    cat > "$RUN/$board-sh" <<X
 #!/bin/sh
 echo 'Welcome to the board'
-HOME=/home/board QEMU_CPU=cortex-a76 exec unshare -r --root='$BOARD' --wd=/home/board /bin/sh "\$@"
+HOME=/home/board QEMU_CPU=cortex-a76 exec unshare -r --root='$LAB/$board' --wd=/home/board /bin/sh "\$@"
 X
-  chmod +x "$RUN/board-sh"
+    chmod +x "$RUN/$board-sh"
+  done
   cat > "$RUN/passwd" <<X
 root:x:0:0::$RUN/home:/bin/sh
 host:$(perl -e 'print crypt("lab password", q($6$lab))'):1000:1000::$RUN/home:/bin/sh
 board:x:1000:1000::/:$RUN/board-sh
+newboard:x:1000:1000::/:$RUN/newboard-sh
 X
   echo host:x:1000: > "$RUN/group"
   mount --bind "$RUN/passwd" /etc/passwd

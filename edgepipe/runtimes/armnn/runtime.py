@@ -5,8 +5,18 @@ from pydantic import Field
 from edgepipe.devices.facts import Facts
 from edgepipe.engine.task import Output, Task, Value
 from edgepipe.manifest.fields import OneOrMore, Section
+from edgepipe.models.formats import TFLITE
 from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, ReadyFormat, Release, Runtime
-from edgepipe.tflite.tasks import COUNT_MACS, MODEL_FILE, READY_FORMAT, conversion_tasks, editing, int8_task
+from edgepipe.tflite.tasks import (
+    ADOPT,
+    COUNT_MACS,
+    KEEPS_STATE,
+    MODEL_FILE,
+    OPENS_SHAPES,
+    conversion_tasks,
+    editing,
+    int8_task,
+)
 
 
 class Options(Section):
@@ -44,10 +54,8 @@ _BACKENDS = ("CpuAcc", "GpuAcc", "CpuRef")
 _RELEASES = {
     "linux-aarch64": (Release("github", "ARM-software/armnn/releases/download/v24.05/ArmNN-linux-aarch64.tar.gz"),)
 }
-# What its parser lacks in one release or another, and what leaves shapes open.
-_CONVERTED_FOR = frozenset(
-    ("SHAPE", "FILL", "PRELU", "PADV2", "RELU_0_TO_1", "BATCH_MATMUL", "UNIDIRECTIONAL_SEQUENCE_LSTM")
-)
+# What its parser lacks in one release or another.
+_CONVERTED_FOR = KEEPS_STATE | OPENS_SHAPES | {"PRELU", "PADV2", "RELU_0_TO_1", "BATCH_MATMUL"}
 
 RUNTIME = Runtime(
     name="armnn",
@@ -68,6 +76,6 @@ RUNTIME = Runtime(
         plugins=tuple(f"Arm_{backend}_backend.so" for backend in _BACKENDS),
     ),
     count_macs=COUNT_MACS,
-    ready=ReadyFormat(READY_FORMAT.name, READY_FORMAT.adopt, _CONVERTED_FOR),
+    ready=ReadyFormat(TFLITE, ADOPT, lambda backend: _CONVERTED_FOR),
     hardware_lacks=_hardware_lacks,
 )

@@ -1,8 +1,9 @@
 from edgepipe.devices.facts import Facts
 from edgepipe.engine.task import Output, Task
 from edgepipe.manifest.fields import Section
-from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, Release, Runtime
-from edgepipe.tflite.tasks import COUNT_MACS, MODEL_FILE, READY_FORMAT, conversion_tasks, int8_task
+from edgepipe.models.formats import TFLITE
+from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, ReadyFormat, Release, Runtime
+from edgepipe.tflite.tasks import ADOPT, COUNT_MACS, KEEPS_STATE, MODEL_FILE, OPENS_SHAPES, conversion_tasks, int8_task
 
 
 class Options(Section):
@@ -42,6 +43,6 @@ RUNTIME = Runtime(
     sdk=NativeSdk(None, "LiteRt", (), _RELEASES, plugins=_ACCELERATORS),
     count_macs=COUNT_MACS,
     also_imports=("ml_dtypes",),
-    ready=READY_FORMAT,
+    ready=ReadyFormat(TFLITE, ADOPT, lambda backend: KEEPS_STATE | OPENS_SHAPES if backend == "gpu" else KEEPS_STATE),
     hardware_lacks=_hardware_lacks,
 )
