@@ -14,6 +14,12 @@ from zoo import model, normal
 pytestmark = pytest.mark.network  # pnnx is installed on first use
 
 
+@pytest.fixture
+def project(project):
+    project.env["OMP_WAIT_POLICY"] = "passive"  # ncnn's threads would spin against the other tests
+    return project
+
+
 def published(project, variant):
     param = project / variant["model"]["path"]
     return param, json.loads(param.with_name("options.json").read_text())["settings"]
@@ -21,6 +27,7 @@ def published(project, variant):
 
 def test_forms_that_pnnx_gets_wrong_are_restated(project):
     names = ["near", "smooth", "same", "uneven", "overhung", "mean", "bytes", "words", "last", "steps", "gru", "x"]
+    names += ["lower", "right", "heads"]
     awkward = model(
         f"""g (float[1,4,6,8] x, uint8[1,5,7,3] pixels, int64[1,6] ids, float[5,1,6] series)
             => ({", ".join(f"float {name}" for name in names)}) {{
@@ -33,6 +40,10 @@ def test_forms_that_pnnx_gets_wrong_are_restated(project):
             a = Relu(x)  b = Mul(x, gain)  mean = Mean(x, a, b)
             c = Cast<to=1>(pixels)  d = Transpose<perm=[0,3,1,2]>(c)  e = Conv(d, w)
             bytes = Transpose<perm=[0,2,3,1]>(e)
+            lower = Conv<strides=[2,2], auto_pad="SAME_LOWER">(x, square)
+            left, right = Split<axis=3>(x)
+            f = Reshape(lower, tokens)  g = MatMul(f, qkv)  h = Add(g, shift)  i = Reshape(h, five_axes)
+            j = Transpose<perm=[2,0,3,1,4]>(i)  heads = Gather(j, second)
             words = Gather(table, ids)
             steps, last = LSTM<hidden_size=4, direction="bidirectional">(series, lw, lr, lb)
             gru = GRU<hidden_size=4, linear_before_reset=1>(series, gw, gr) }}""",
@@ -45,6 +56,12 @@ def test_forms_that_pnnx_gets_wrong_are_restated(project):
         lb=normal(2, 32),
         gw=normal(1, 12, 6),
         gr=normal(1, 12, 4),
+        square=normal(5, 4, 3, 3),
+        tokens=[1, 5, 12],
+        qkv=normal(12, 24),
+        shift=normal(24),
+        five_axes=[1, 5, 3, 2, 4],
+        second=1,
     )
     for output in awkward.graph.output:
         output.type.tensor_type.ClearField("shape")

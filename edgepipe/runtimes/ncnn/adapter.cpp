@@ -172,7 +172,8 @@ class Ncnn : public Adapter {
 #if NCNN_VULKAN
     const int count = ncnn::get_gpu_count(), SOFTWARE = 3;
     if (!count) {
-      throw std::runtime_error("ncnn finds no Vulkan device here, and would run on the CPU; install its driver, or use backend: cpu");
+      throw std::runtime_error("ncnn finds no Vulkan device here, and would run on the CPU; "
+                               "install its driver, or use backend: cpu");
     }
     const int index = wanted.dump() == "null" ? ncnn::get_default_gpu_index() : static_cast<int>(wanted.number());
     if (index >= count) {
@@ -192,15 +193,17 @@ class Ncnn : public Adapter {
     if (!opt.use_vulkan_compute) {
       throw std::runtime_error("ncnn cannot use Vulkan for this model, and would run on the CPU; use backend: cpu");
     }
-    if (half && !opt.use_fp16_packed && !opt.use_fp16_storage) throw std::runtime_error("this GPU has no fp16, and ncnn would use fp32");
+    if (half && !opt.use_fp16_packed && !opt.use_fp16_storage) {
+      throw std::runtime_error("this GPU has no fp16, and ncnn would use fp32");
+    }
     std::vector<std::string> on_cpu;
     for (const ncnn::Layer* layer : net_.layers()) {
       if (!layer->support_vulkan) on_cpu.push_back(layer->type + " " + layer->name);
     }
     if (on_cpu.empty()) return;
     if (!allow_cpu_layers) {
-      throw std::runtime_error("ncnn would run " + std::to_string(on_cpu.size()) + " of the layers on the CPU, first " + on_cpu[0] +
-                               "; accept that with `options: {allow_cpu_layers: true}`, or use backend: cpu");
+      throw std::runtime_error("ncnn would run " + std::to_string(on_cpu.size()) + " of the layers on the CPU, first " +
+                               on_cpu[0] + "; accept that with `options: {allow_cpu_layers: true}`, or use backend: cpu");
     }
     settings.set("cpu_layers", on_cpu);
   }
@@ -208,7 +211,8 @@ class Ncnn : public Adapter {
   // A 32-bit build has no fp16 kernels, and a 64-bit one may have left them out.
   void check_half() {
     const auto computes = [](const ncnn::Layer* layer) { return layer->support_fp16_storage && layer->type != "Split"; };
-    if (sizeof(void*) < 8 || !ncnn::cpu_support_arm_asimdhp() || std::none_of(net_.layers().begin(), net_.layers().end(), computes)) {
+    const auto& layers = net_.layers();
+    if (sizeof(void*) < 8 || !ncnn::cpu_support_arm_asimdhp() || std::none_of(layers.begin(), layers.end(), computes)) {
       throw std::runtime_error("this build of ncnn cannot compute in fp16 on this CPU, and would use fp32");
     }
   }

@@ -21,6 +21,8 @@ REMEDY = "End the model before it with `model.outputs`, or use another runtime."
 
 _PNNX = "pnnx==20261020"
 _OURS = re.compile(r"(pnnx|ncnn)(param|bin|py|onnx)=|inputshape2?=|input2?=")
+# It also doubts a broadcast between a tensor with a batch axis and one without, which ncnn mostly gets right.
+_COMPLAINT = re.compile(r"^(?!binaryop broadcast).*(not supported|not possible|unsupported|malformed).*", re.MULTILINE)
 _NO_BATCH = 233  # pnnx's word for a tensor that keeps all its axes
 _MAX_RANK = 4
 
@@ -35,10 +37,11 @@ def convert(context: HostContext) -> Made:
         program = (work / "model_ncnn.py").read_text(encoding="utf-8")
     except (FileNotFoundError, ValueError):
         raise context.failure("pnnx wrote no model that ncnn can read") from None
-    if lacking := unconverted(layers, (work / "model.pnnx.param").read_text(encoding="utf-8"), graph["nodes"]):
+    log, pnnx_graph = read_log(context.folder), (work / "model.pnnx.param").read_text(encoding="utf-8")
+    if lacking := unconverted(layers, pnnx_graph, log, graph["nodes"]):
         raise TaskError(f"ncnn lacks {some_of(lacking)}, at least in this form. {REMEDY}")
-    if complaints := re.findall(r"^.*(?:not supported|not possible|unsupported).*$", read_log(context.folder), re.M):
-        raise TaskError(f'pnnx went on past what it cannot convert: "{complaints[0]}". {REMEDY}')
+    if complaint := _COMPLAINT.search(log):
+        raise TaskError(f'pnnx went on past what it cannot convert: "{complaint[0]}". {REMEDY}')
     signature = _signature(graph, layers, program)
     (context.folder / PARAM).parent.mkdir()
     (context.folder / PARAM).write_text(format_layers(layers), encoding="utf-8")

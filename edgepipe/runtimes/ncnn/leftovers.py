@@ -9,12 +9,15 @@ from edgepipe.runtimes.ncnn.network import Layer
 _ONNX_WORDS = {"gt": "greater", "ge": "greaterorequal", "lt": "less", "le": "lessorequal", "eq": "equal", "ne": "not"}
 _ONNX_WORDS |= {"to": "cast", "permute": "transpose", "interpolate": "resize", "upsample": "resize", "cat": "concat"}
 _ONNX_WORDS |= {"avgpool": "averagepool", "select": "gather", "indexselect": "gather", "repeat": "tile"}
+_ONNX_WORDS |= {"unbind": "gather", "chunk": "split", "crop": "slice"}
 
 
-def unconverted(layers: list[Layer], pnnx_graph: str, nodes: list[Json]) -> list[str]:
+def unconverted(layers: list[Layer], pnnx_graph: str, log: str, nodes: list[Json]) -> list[str]:
     """A leftover keeps PyTorch's dotted type, or ONNX's. That may be one of ncnn's too, but its name gives it away."""
     lines = {fields[1]: fields for line in pnnx_graph.splitlines()[2:] if len(fields := line.split()) > 4}
     left = [each for each in layers if re.search(r"\W", each.type) or re.fullmatch(rf"{each.type}_\d+", each.name)]
+    ignored = set(re.findall(r"^ignore \S+ (\S+) param", log, re.MULTILINE))  # a layer that lost its settings
+    left += [each for each in layers if each.name in ignored]
     return list(dict.fromkeys(_describe(layer, lines.get(layer.name), nodes) for layer in left))
 
 

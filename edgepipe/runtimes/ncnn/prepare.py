@@ -26,6 +26,7 @@ def prepare(context: Context) -> Made:
     graph = model.graph
     values = {each.name: each for each in (*graph.input, *graph.value_info, *graph.output)}
     shapes = {name: dims_of(value) for name, value in values.items()}
+    shapes |= {each.name: [*each.dims] for each in graph.initializer}
     _refuse(graph)
     nodes = [
         {

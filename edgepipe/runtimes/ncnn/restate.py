@@ -10,6 +10,8 @@ from edgepipe.engine.task import Json
 from edgepipe.runtimes.ncnn.recurrent import restate_recurrent
 from edgepipe.runtimes.ncnn.rewrite import Rewrite
 
+_SPACINGS = ("strides", "dilations")
+
 
 def restate_nodes(graph: onnx.GraphProto, shapes: Mapping[str, Json]) -> bool:
     changed = False
@@ -52,36 +54,36 @@ def _resize(new: Rewrite) -> None:
     new.add("Resize", *new.old.input, to=new.old.output[0], **settings)
 
 
-def _pads(new: Rewrite) -> list[int]:
-    """Of a pool: all the starts, then all the ends."""
-    kernel, automatic = new.settings["kernel_shape"], new.settings.get("auto_pad", b"NOTSET")
+def _pads(new: Rewrite, kernel: list[int]) -> list[int]:
+    """All the starts, then all the ends."""
+    automatic, ones = new.settings.get("auto_pad", b"NOTSET"), [1] * len(kernel)
     if not automatic.startswith(b"SAME"):
         return list(new.settings.get("pads", [0] * 2 * len(kernel)))
+    sizes, strides, gaps = new.shape(new.old.input[0])[2:], *(new.settings.get(key, ones) for key in _SPACINGS)
     totals = [
-        max(0, (-(-size // stride) - 1) * stride + window - size)
-        for size, window, stride in zip(new.shape(new.old.input[0])[2:], kernel, new.settings["strides"], strict=True)
+        max(0, (size - 1) // stride * stride + (window - 1) * gap + 1 - size)
+        for size, window, stride, gap in zip(sizes, kernel, strides, gaps, strict=True)
     ]
     less, more = [total // 2 for total in totals], [total - total // 2 for total in totals]
     return less + more if automatic == b"SAME_UPPER" else more + less
 
 
-def _max_pool(new: Rewrite) -> None:
-    """pnnx puts automatic padding on the wrong side."""
+def _spell_out_pads(new: Rewrite) -> None:
+    """pnnx puts automatic padding on the wrong side, or gives up."""
     if new.settings.get("auto_pad", b"").startswith(b"SAME") and len(new.old.output) == 1:
-        settings = new.settings | {"auto_pad": "NOTSET", "pads": _pads(new)}
-        new.add("MaxPool", *new.old.input, to=new.old.output[0], **settings)
+        kernel = new.settings.get("kernel_shape") or new.shape(new.old.input[1])[2:]
+        settings = new.settings | {"auto_pad": "NOTSET", "pads": _pads(new, kernel)}
+        new.add(new.old.op_type, *new.old.input, to=new.old.output[0], **settings)
 
 
 def _average_pool(new: Rewrite) -> None:
     """Where padding is uneven or windows overhang it: pad with zeros, and correct each window's divisor."""
-    get, kernel, strides, pads = new.settings.get, new.settings["kernel_shape"], new.settings["strides"], _pads(new)
-    rank, counts_pads = len(kernel), get("count_include_pad")
+    get, kernel, strides = new.settings.get, new.settings["kernel_shape"], new.settings["strides"]
+    rank, pads, counts_pads = len(kernel), _pads(new, kernel), get("count_include_pad")
     if max(get("dilations", [1])) > 1:
         return
     if pads[:rank] == pads[rank:] and not (get("ceil_mode") and counts_pads):
-        if get("auto_pad", b"NOTSET") != b"NOTSET":
-            settings = new.settings | {"auto_pad": "NOTSET", "pads": pads}
-            new.add("AveragePool", *new.old.input, to=new.old.output[0], **settings)
+        _spell_out_pads(new)
         return
     sizes, counts = new.shape(new.old.input[0])[2:], new.shape(new.old.output[0])[2:]
     ends, factors = [], np.ones((1, 1))
@@ -96,13 +98,37 @@ def _average_pool(new: Rewrite) -> None:
     new.add("Mul", pooled, new.constant(factors), to=new.old.output[0])
 
 
+def _split(new: Rewrite) -> None:
+    """Without sizes, pnnx writes a layer that crashes ncnn."""
+    if not any(new.old.input[1:]):
+        axis = new.settings.get("axis", 0)
+        new.add("Split", new.old.input[0], new.constant([new.shape(name)[axis] for name in new.old.output]), axis=axis)
+        new.nodes[-1].output[:] = new.old.output
+
+
+def _gemm(new: Rewrite) -> None:
+    """The canonical model flattens a sequence for its dense layers. There pnnx loses the batch axis, and so a rank."""
+    rows, *constants = new.old.input
+    before = next((node for node in new.graph.node if rows in node.output and node.op_type == "Reshape"), None)
+    plain = {"transA": 0, "transB": 0, "alpha": 1, "beta": 1}
+    if before is None or len(constants) != 2 or any(new.settings.get(key, plain[key]) != plain[key] for key in plain):
+        return
+    source, result = new.shape(before.input[0]), new.shape(new.old.output[0])
+    if len(source) > 2 and result[0] > source[0] and not result[0] % source[0] and len(new.shape(constants[1])) == 1:
+        sequence = new.add("Reshape", before.input[0], new.constant([source[0], -1, new.shape(rows)[-1]]))
+        summed = new.add("Add", new.add("MatMul", sequence, constants[0]), constants[1])
+        new.add("Reshape", summed, new.constant(result), to=new.old.output[0])
+
+
 def _indices(new: Rewrite) -> None:
     raise new.lacks("and has no tensors of indices")
 
 
 _RESTATERS: dict[str, Callable[[Rewrite], None]] = {
     "Resize": _resize,
-    "MaxPool": _max_pool,
+    "Split": _split,
+    "Gemm": _gemm,
+    **dict.fromkeys(("Conv", "MaxPool"), _spell_out_pads),
     "AveragePool": _average_pool,
     **dict.fromkeys(("LSTM", "GRU", "RNN"), restate_recurrent),
     **dict.fromkeys(("Sum", "Mean", "Max", "Min"), _variadic),
