@@ -23,12 +23,13 @@ _QUIET = NO_TELEMETRY | {"CI": "1", "OLIVE_DISABLE_TELEMETRY": "1"}
 _KEEP_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}  # pip compiles the peers, but not an editable install
 
 
-def peer(name: str, *requirements: str) -> str:
+def peer(name: str, *requirements: str, program: str | None = None, python: str = sys.executable) -> str:
     """The command of a peer, in an environment of its own."""
-    command = _PEERS / name / "bin" / name
-    if not command.exists():
-        subprocess.run([sys.executable, "-m", "venv", _PEERS / name], check=True)
+    command = _PEERS / name / "bin" / (program or name)
+    if not (done := _PEERS / name / "installed").exists():
+        subprocess.run([python, "-m", "venv", _PEERS / name], check=True)
         subprocess.run([command.with_name("pip"), "install", "--quiet", *requirements], check=True)
+        done.touch()
     return str(command)
 
 

@@ -72,7 +72,7 @@ class Context(Given):
     def readable(self, name: str, member: str) -> Path:
         """One member of a folder, with the files that it refers to beside it. Never write there."""
         tree = self.inputs[name]
-        return self.path(name) if len(tree.files) == 1 else self.copy(name) / member
+        return self.path(name) if len(tree.files) == 1 else self.copy(name).parent / member
 
     def run(
         self,

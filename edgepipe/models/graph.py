@@ -103,3 +103,12 @@ def describe_tensor(value: onnx.ValueInfoProto) -> dict[str, Any]:
     element = value.type.tensor_type.elem_type
     kind = onnx.helper.tensor_dtype_to_np_dtype(element).name if element else str(value.type.WhichOneof("value"))
     return {"name": value.name, "dtype": kind.removesuffix("_type"), "shape": dims_of(value)}
+
+
+def rename_tensors(graph: onnx.GraphProto, names: dict[str, str]) -> None:
+    for each in all_graphs(graph):
+        for field in (each.input, each.output, each.value_info, each.initializer):
+            for value in field:
+                value.name = names.get(value.name, value.name)
+        for side in (side for node in each.node for side in (node.input, node.output)):
+            side[:] = [names.get(name, name) for name in side]

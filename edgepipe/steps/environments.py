@@ -20,14 +20,14 @@ def resolve(context: Context) -> Made:
     wanted, pinned = context.folder / "wanted.txt", context.folder / "pinned.txt"
     wanted.write_text("\n".join(context.params["requires"]))
     options = ("--quiet", "--no-header", "--no-annotate", "--output-file", str(pinned))
-    python = _interpreter(context.params)
+    python = find_interpreter(context.params)
     run_uv(context, "finding the packages with uv", "pip", "compile", str(wanted), *options, python=python)
     return Made(value=pinned.read_text().splitlines())
 
 
 def environment(context: HostContext, packages: list[str], needs: Json = None) -> Path:
     """Where edgepipe's own Python may not do, `needs` has the versions as `python`, and what they are `needed_by`."""
-    store, base = context.host.store, _interpreter(needs or {})
+    store, base = context.host.store, find_interpreter(needs or {})
     name = digest_of([packages, sys.version, os.path.realpath(base)])
     folder = store.cache.tools / name
     store.lease.add([name])
@@ -51,7 +51,7 @@ def tool_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
 
 
-def _interpreter(needs: Json) -> str:
+def find_interpreter(needs: Json) -> str:
     if "python" not in needs:
         return sys.executable
     from uv import find_uv_bin

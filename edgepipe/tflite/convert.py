@@ -14,9 +14,7 @@ _ALWAYS = ("--not_use_onnxsim", "--not_use_opname_auto_generate", "--enable_rnn_
 
 def convert(context: HostContext) -> Made:
     python = environment(context, context.values["packages"], PYTHON) / "bin" / "python"
-    source, kept = context.copy("model") / "model.onnx", context.values["layouts"]["kept"]
-    with open(source, "ab") as file:
-        file.write(context.path("changes").read_bytes())
+    source, kept = context.copy("model"), context.values["layouts"]["kept"]
     args = ["-i", source.name, "-o", ".", *_ALWAYS, *(["-kat", *kept] if kept else []), *context.params["args"]]
     env = tool_variables() | {"TQDM_DISABLE": "1", "TMPDIR": str(context.folder)}
     context.run(

@@ -17,6 +17,7 @@ from edgepipe.runner.tensors import Array
 Shape = tuple[int, ...]
 
 NONE, RELU, RELU6 = 0, 1, 3  # fused activations
+LOWEST = -65504.0  # stands for minus infinity, since fp16 holds it too
 _KINDS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _DTYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
 

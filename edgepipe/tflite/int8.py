@@ -10,7 +10,7 @@ from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT
 from edgepipe.quantize.fingerprints import Found
 from edgepipe.runner.tensors import Array
-from edgepipe.tflite.graph import ABSENT, Graph, Op, Tensor, constant
+from edgepipe.tflite.graph import ABSENT, LOWEST, Graph, Op, Tensor, constant
 from edgepipe.tflite.ranges import MOVES_VALUES, find_ranges
 
 
@@ -104,8 +104,7 @@ class _Quantizer:
         # Between float layers, any other would cost accuracy and gain nothing.
         follows_int8 = any(each in self._from_int8 for each in op.inputs)
         if op.kind in MOVES_VALUES:
-            is_finite = all(np.isfinite(each.values).all() for each in op.inputs if each.data is not None)
-            return follows_int8 and (op.kind != "PADV2" or not is_finite or op.inputs[2].scalar == 0)
+            return follows_int8 and (op.kind != "PADV2" or op.inputs[2].scalar == LOWEST)
         return op.kind in _RESCALING and follows_int8 and self._has_ranges(op)
 
     def _quantize(self, op: Op) -> None:

@@ -8,48 +8,44 @@ from onnx import helper
 
 from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
-from edgepipe.engine.task import OUT
+from edgepipe.engine.task import OUT, Json
 from edgepipe.errors import TaskError
 from edgepipe.measure.ports import is_fixed
-from edgepipe.models.graph import all_nodes, dims_of, reads
+from edgepipe.models.graph import all_nodes, dims_of, reads, rename_tensors
 
+_PLAIN = re.compile(r"[A-Za-z]\w*", re.ASCII)  # onnx2tf changes other names
 _SPATIAL = re.compile(r"Conv|ConvTranspose|\w*Pool|Resize")
 _KEEPS_AXES = {"Add", "Sub", "Mul", "Div", "Cast", "Pad", "Clip", "Relu", "Concat", "Slice", "BatchNormalization"}
 
 
-def plan_layouts(context: Context) -> Made:
-    """Its file is to be appended to the model's. Protobuf merges the two, so the weights need no second copy."""
+def prepare(context: Context) -> Made:
     if len(context.inputs["model"].files) > 1:
         raise TaskError("the way to TFLite takes models of up to 1 GB")
-    graph, extra = onnx.load(context.path("model"), format="protobuf").graph, onnx.ModelProto()
-    outputs = []
+    model = onnx.load(context.path("model"), format="protobuf")
+    graph = model.graph
+    value: Json = {"inputs": [each.name for each in graph.input], "outputs": {}}
+    read = {name for node in graph.node for name in reads(node)} | set(value["inputs"])
+    names = {name: f"edgepipe_input_{n}" for n, name in enumerate(value["inputs"]) if not _PLAIN.fullmatch(name)}
     for number, output in enumerate(graph.output):
-        shape = dims_of(output)
-        # Each gets a second name, since onnx2tf changes odd ones. One whose layout its shape would hide is flattened.
-        outputs.append(name := f"edgepipe_output_{number}")
-        if _hides_layout(shape):
+        name, shape = f"edgepipe_output_{number}", dims_of(output)
+        value["outputs"][name] = output.name
+        # onnx2tf also loses an output that the graph itself reads.
+        if is_fixed(shape) and (_hides_layout(shape) or output.name in read):
             flat = [1, math.prod(map(int, shape or ()))]
-            extra.graph.initializer.append(helper.make_tensor(f"{name}_shape", onnx.TensorProto.INT64, [2], flat))
-            extra.graph.node.append(helper.make_node("Reshape", [output.name, f"{name}_shape"], [name], name))
-            extra.graph.output.append(helper.make_tensor_value_info(name, output.type.tensor_type.elem_type, flat))
+            graph.initializer.append(helper.make_tensor(f"{name}_shape", onnx.TensorProto.INT64, [2], flat))
+            graph.node.append(helper.make_node("Reshape", [output.name, f"{name}_shape"], [name], name))
+            output.CopyFrom(helper.make_tensor_value_info(name, output.type.tensor_type.elem_type, flat))
         else:
-            extra.graph.node.append(helper.make_node("Identity", [output.name], [name], name))
-            extra.graph.output.add(name=name, type=output.type)
-    kept = [
+            names[output.name] = name
+    rename_tensors(graph, names)
+    value["nodes"] = [[node.op_type, node.name, *node.output] for node in all_nodes(graph)]
+    value["kept"] = [
         each.name
         for each in graph.input
         if len(dims_of(each) or ()) > 2 and (_hides_layout(dims_of(each)) or not _is_channels_first(graph, each.name))
     ]
-    (target := context.folder / "changes.onnx").write_bytes(extra.SerializeToString())
-    return Made(
-        {OUT: target},
-        {
-            "kept": kept,
-            "inputs": [each.name for each in graph.input],
-            "outputs": dict(zip(outputs, (each.name for each in graph.output), strict=True)),
-            "nodes": [[node.op_type, node.name, *node.output] for node in all_nodes(graph)],
-        },
-    )
+    (target := context.folder / "model.onnx").write_bytes(model.SerializeToString())
+    return Made({OUT: target}, value)
 
 
 def _hides_layout(shape: list[int | str] | None) -> bool:

@@ -29,16 +29,16 @@ def conversion_tasks(request: ModelRequest) -> list[Task]:
         keyed_on_code=False,
     )
     plan = Task(
-        "plan the TFLite ports",
-        f"{__package__}.layouts:plan_layouts",
+        "prepare the model for onnx2tf",
+        f"{__package__}.layouts:prepare",
         inputs={"model": request.canonical},
-        needs=editing(model=2),
+        needs=editing(model=3),
     )
     convert = Task(
         named("convert to TFLite"),
         f"{__package__}.convert:convert",
         params={"args": request.convert_args},
-        inputs={"model": request.canonical, "changes": Output(plan.id)},
+        inputs={"model": Output(plan.id)},
         values={"packages": Value(packages.id), "layouts": Value(plan.id)},
         needs=Needs(memory_mb=300, copies={"model": 8}),
     )

@@ -9,8 +9,9 @@ from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT, Json
 from edgepipe.errors import TaskError
-from edgepipe.tflite.graph import ABSENT, NONE, RELU, RELU6, Graph, Op, Tensor, constant, options, reshape
+from edgepipe.tflite.graph import ABSENT, LOWEST, NONE, RELU, RELU6, Graph, Op, Tensor, constant, options, reshape
 
+CUT = "end the model before it with `model.outputs`, or use another runtime"
 _CLAMPS = {NONE: (-math.inf, math.inf), RELU: (0, math.inf), RELU6: (0, 6)}
 _FUSING = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "ADD", "MUL")
 _KEEPS_SIGN = ("MAX_POOL_2D", "AVERAGE_POOL_2D", "CONCATENATION", "TRANSPOSE", "RESHAPE", "PAD")
@@ -30,9 +31,6 @@ def tidy(context: Context) -> Made:
     graph.ops = [each for op in graph.ops for each in _dense(_plain_pad(op, writers), dense)]
     _fuse(graph)
     return Made({OUT: graph.save(context.folder)}, graph.signature())
-
-
-CUT = "end the model before it with `model.outputs`, or use another runtime"
 
 
 def origin(op: Op, nodes: list[list[str]]) -> str:
@@ -69,8 +67,11 @@ def _drop_unused(graph: Graph) -> None:
 def _plain_pad(op: Op, writers: dict[Tensor, Op]) -> Op:
     """Below a maximum of values that are never negative, zero does as well as minus infinity."""
     value = op.inputs[2].scalar if op.kind == "PADV2" else None
-    if value == 0 or (value is not None and value < -1e30 and _never_negative(op.inputs[0], writers)):
+    is_lowest = value is not None and value < -1e30
+    if value == 0 or (is_lowest and _never_negative(op.inputs[0], writers)):
         return Op("PAD", op.inputs[:2], op.outputs, options("Pad"))
+    if is_lowest:
+        op.inputs[2] = constant(op.inputs[2].name, np.full(op.inputs[2].shape, LOWEST))
     return op
 
 

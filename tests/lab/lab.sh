@@ -79,6 +79,10 @@ mount_devices() {
     for name in possible present online; do echo 0-1 > "$cpu/$name"; done
     echo 255 > "$cpu/kernel_max"
   done
+  # qemu shows the host's. This one tells of fp16, and its implementer is qemu's own.
+  printf 'processor\t: %s\nFeatures\t: fp asimd fphp asimdhp asimddp\nCPU implementer\t: 0x00\nCPU part\t: 0xd0b\n\n' 0 1 \
+    > "$RUN/cpuinfo"
+  mount --bind "$RUN/cpuinfo" "$NEWBOARD/proc/cpuinfo"
 }
 
 wait_for_port() { until ss -Hltn | grep -q ":$1 "; do sleep .05; done; }

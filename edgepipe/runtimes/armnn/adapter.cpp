@@ -158,7 +158,8 @@ class ArmNn : public Adapter {
     } catch (const armnn::Exception& error) {
       why = error.what();
     }
-    const std::string remedy = messages.empty() ? "" : "; `options: {fallback: CpuRef}` may run such layers, slowly";
+    const char* driver = backend_used == "GpuAcc" ? "; it needs a Mali GPU and its OpenCL driver" : "";
+    const std::string remedy = messages.empty() ? driver : "; `options: {fallback: CpuRef}` may run such layers, slowly";
     throw std::runtime_error("Arm NN cannot load the model on " + backend_used + ": " + (messages.empty() ? why : messages[0]) + remedy);
   }
 

@@ -43,13 +43,24 @@ def convert(context: Context) -> Made:
     graph = Graph(context.path("model"))
     rewrites = _REWRITES | (_REWRITES_BEFORE_23_08 if interface < _23_08 else {})
     graph.ops = [each for op in graph.ops for each in (rewrites[op.kind](op) if op.kind in rewrites else [op])]
-    if parsed := {_20_08: _PARSED_BY_20_08, _23_08: _PARSED_BY_23_08}.get(interface):
-        for op in graph.ops:
-            if op.kind not in parsed:
-                later = "use Arm NN 23.08 or later, or " * (op.kind in _PARSED_BY_23_08)
-                where = origin(op, context.values["layouts"]["nodes"])
-                raise TaskError(f"this Arm NN has no {op.kind} operator, for {where}; {later}{CUT}")
+    parsed = {_20_08: _PARSED_BY_20_08, _23_08: _PARSED_BY_23_08}.get(interface)
+    for op in graph.ops if parsed else ():
+        if op.kind not in (parsed or ()):
+            lack, later = f"has no {op.kind} operator", "use Arm NN 23.08 or later, or " * (op.kind in _PARSED_BY_23_08)
+        elif _samples_other_pixels(op):
+            lack, later = f"ignores the half-pixel centres of {op.kind}", "export it with align_corners, or "
+        else:
+            continue
+        raise TaskError(f"this Arm NN {lack}, for {origin(op, context.values['layouts']['nodes'])}; {later}{CUT}")
     return Made({OUT: graph.save(context.folder)}, graph.signature())
+
+
+def _samples_other_pixels(op: Op) -> bool:
+    """Only a nearest neighbour that repeats each pixel is the same either way."""
+    if not getattr(op.options, "halfPixelCenters", False):
+        return False
+    sides = zip(op.inputs[0].shape, op.outputs[0].shape, strict=True)
+    return any(new % old if op.kind == "RESIZE_NEAREST_NEIGHBOR" else 1 < old != new for old, new in sides)
 
 
 def _with(kind: str, source: Tensor, values: object, result: Tensor) -> Op:
@@ -100,9 +111,8 @@ def _padding_with_value(op: Op) -> Iterator[Op]:
         yield op
         return
     inside = np.zeros([size if any(ends) else 1 for size, ends in zip(source.shape, widths.values, strict=True)])
-    lowest = np.finfo(np.float16).min  # which fp16 holds too
     yield Op("PAD", [source, widths], [padded := result.like("zeros")], options("Pad"))
-    yield _with("ADD", padded, np.pad(inside, widths.values, constant_values=max(value.scalar, float(lowest))), result)
+    yield _with("ADD", padded, np.pad(inside, widths.values, constant_values=value.scalar), result)
 
 
 def _as_reshape(op: Op) -> Iterator[Op]:

@@ -79,9 +79,10 @@ class Mnn : public Adapter {
     for (Tensor& tensor : inputs) narrow(tensor);
     for (size_t index = inputs_.size(); index < inputs.size(); ++index) {
       const Tensor& tensor = inputs[index];
-      // A model from TensorFlow would take any other order for a request to transpose.
-      const Dimensionformat order = module_->getInfo()->inputs.at(index).order == NHWC ? NHWC : NCHW;
-      inputs_.push_back(_Input(INTS(tensor.shape.begin(), tensor.shape.end()), order, TYPES.at(tensor.dtype)));
+      // MNN takes an input in another order than the model's without a word, and misreads it.
+      const Dimensionformat order = module_->getInfo()->inputs.at(index).order;
+      inputs_.push_back(_Input(INTS(tensor.shape.begin(), tensor.shape.end()), order == NHWC ? NHWC : NCHW, TYPES.at(tensor.dtype)));
+      fed_.push_back(order == NC4HW4 ? _Convert(inputs_.back(), NC4HW4) : inputs_.back());
     }
   }
 
@@ -91,7 +92,7 @@ class Mnn : public Adapter {
       memcpy(inputs_[index]->writeMap<char>(), bytes.data(), bytes.size());
     }
     outputs_.clear();
-    outputs_ = module_->onForward(inputs_);
+    outputs_ = module_->onForward(fed_);
     bool whole = outputs_.size() == output_count_;
     for (VARP& output : outputs_) {
       const Variable::Info* info = output.get() ? output->getInfo() : nullptr;
@@ -141,7 +142,7 @@ class Mnn : public Adapter {
   MNN::ScheduleConfig config_;
   std::shared_ptr<Executor::RuntimeManager> runtime_;
   std::shared_ptr<Module> module_;
-  std::vector<VARP> inputs_, outputs_;
+  std::vector<VARP> inputs_, fed_, outputs_;
   Sample* bound_ = nullptr;
 };
 

@@ -58,25 +58,25 @@ class MnnAdapter:
         except Exception:
             raise RunnerError("MNN cannot load the model") from None
         self._inputs: list[Any] = []
+        self._packed: list[bool] = []
         self.backend_used = setup.backend
 
     def bind(self, sample: Sample) -> Callable[[], list[Array]]:
         expr, forward, expected = MNN.expr, self._module.forward, len(self._setup.outputs)
         arrays = [_narrowed(name, sample[name]) for name in self._setup.inputs]
         if not self._inputs:
-            # A model from TensorFlow would take any other order for a request to transpose.
-            orders = [
-                expr.NHWC if each.data_format == expr.NHWC else expr.NCHW for each in self._module.get_info()["inputs"]
-            ]
-            self._inputs = [
-                expr.placeholder(list(each.shape), order, _TYPES[each.dtype.name])
-                for each, order in zip(arrays, orders, strict=True)
-            ]
-        inputs, pairs = self._inputs, list(zip(self._inputs, arrays, strict=True))
+            for each, own in zip(arrays, self._module.get_info()["inputs"], strict=True):
+                order = expr.NHWC if own.data_format == expr.NHWC else expr.NCHW
+                self._inputs.append(expr.placeholder(list(each.shape), order, _TYPES[each.dtype.name]))
+                # MNN takes an input in another order than the model's without a word, and misreads it.
+                self._packed.append(own.data_format == expr.NC4HW4)
+        feeds = list(zip(self._inputs, arrays, self._packed, strict=True))
 
         def infer() -> list[Array]:
-            for variable, array in pairs:
+            inputs = []
+            for variable, array, packed in feeds:
                 variable.write(array)
+                inputs.append(expr.convert(variable, expr.NC4HW4) if packed else variable)
             outputs = forward(inputs)
             if len(outputs) != expected:
                 raise RunnerError("MNN loaded the model, but cannot run it")

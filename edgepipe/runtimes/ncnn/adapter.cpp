@@ -94,8 +94,8 @@ ncnn::Mat extract(ncnn::Extractor& extractor, const std::string& name) {
 class Ncnn : public Adapter {
  public:
   explicit Ncnn(const Json& setup)
-      : param_(setup["model"].text()), input_names_(setup["inputs"].texts()), output_names_(setup["outputs"].texts()) {
-    const std::string weights = param_.substr(0, param_.rfind('.')) + ".bin";
+      : input_names_(setup["inputs"].texts()), output_names_(setup["outputs"].texts()) {
+    const std::string param = setup["model"].text(), weights = param.substr(0, param.rfind('.')) + ".bin";
     const Json& options = setup["options"];
     const bool on_gpu = setup["backend"].text() == "vulkan", half = setup["precision"].text() == "fp16";
     ncnn::Option& opt = net_.opt;
@@ -107,7 +107,7 @@ class Ncnn : public Adapter {
     opt.use_vulkan_compute = on_gpu;
     opt.num_threads = static_cast<int>(setup["threads"].number());
     if (on_gpu) choose_gpu(options["gpu"]);
-    if (net_.load_param(param_.c_str()) || net_.load_model(weights.c_str())) {
+    if (net_.load_param(param.c_str()) || net_.load_model(weights.c_str())) {
       throw std::runtime_error("ncnn cannot load the model; the SDK may be older than the converter, or lack a layer");
     }
     // Loading clears what the device lacks.
@@ -118,7 +118,7 @@ class Ncnn : public Adapter {
     settings.set("use_vulkan_compute", opt.use_vulkan_compute);
     if (on_gpu) check_gpu(half, bool(options["allow_cpu_layers"]));
     if (half && !on_gpu) check_half();
-    ranks_ = input_ranks(param_);
+    ranks_ = input_ranks(param);
     backend_used = setup["backend"].text();
   }
 
@@ -155,7 +155,6 @@ class Ncnn : public Adapter {
     for (const ncnn::Blob& blob : net_.blobs()) {
       if (!blob.name.empty()) shapes.set(blob.name, shape_of(extract(extractor, blob.name)));
     }
-    create(folder + "/loaded.param") << std::ifstream(param_).rdbuf();
     (create(folder + "/blobs.json") << shapes.dump()).close();
   }
 
@@ -217,7 +216,6 @@ class Ncnn : public Adapter {
     }
   }
 
-  std::string param_;
   std::vector<std::string> input_names_, output_names_;
   std::map<std::string, size_t> ranks_;
   ncnn::Net net_;

@@ -96,7 +96,6 @@ class NcnnAdapter:
         pass
 
     def trace(self, sample: Sample, folder: Path) -> None:
-        (folder / "loaded.param").write_bytes(Path(self._setup.model).read_bytes())
         (folder / "blobs.json").write_text(json.dumps({name: array.shape for name, array in self.blobs(sample)}))
 
 

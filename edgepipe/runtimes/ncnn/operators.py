@@ -10,7 +10,7 @@ _GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
 
 
 def count_macs(trace: Path, model: Path) -> tuple[float, float] | None:
-    layers = parse_layers((trace / "loaded.param").read_text(encoding="utf-8"))
+    layers = parse_layers(model.read_text(encoding="utf-8"))
     if not any(layer.is_int8 for layer in layers):
         return 0, 0
     if any(layer.type == "Einsum" for layer in layers):
