@@ -12,6 +12,7 @@ from edgepipe.cli.output import printable, size, table
 from edgepipe.errors import some_of
 from edgepipe.results.document import Document, Status, VariantResult
 from edgepipe.results.record import RESULTS_FILE
+from edgepipe.runtimes.runtime import QUANTIZED
 
 _COLOURS = {Status.OK: "green", Status.UNCHECKED: "yellow", Status.GATE_FAILED: "red", Status.FAILED: "red"}
 _LEFT = ("variant", "status")
@@ -33,8 +34,8 @@ def _milliseconds(value: float) -> str:
 
 def _cells(variant: VariantResult, metrics: list[str]) -> dict[str, str | None]:
     model, accuracy, latency = variant.model, variant.accuracy, variant.latency_ms
-    share = model.int8_share if model and variant.precision == "int8" else None
-    no_share = "?" if variant.precision == "int8" and variant.backend_used else None
+    share = model.int8_share if model and variant.precision in QUANTIZED else None
+    no_share = "?" if variant.precision in QUANTIZED and variant.backend_used else None
     agreement, scores = (accuracy.agreement, accuracy.metrics) if accuracy else (None, {})
     several = latency and len(latency.samples) > 1
     doubts = (

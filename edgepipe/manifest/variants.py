@@ -16,7 +16,7 @@ from edgepipe.manifest.ready import Ready, ready_format
 from edgepipe.manifest.schema import Gates, Manifest, Quantize, RuntimeEntry
 from edgepipe.manifest.validation import validate
 from edgepipe.runtimes.registry import find_runtime, runtime_names
-from edgepipe.runtimes.runtime import GENERIC_BACKENDS, Runtime
+from edgepipe.runtimes.runtime import GENERIC_BACKENDS, QUANTIZED, Runtime
 
 MAX_VARIANTS = 10_000
 
@@ -82,8 +82,11 @@ def expand_variants(
                     continue
                 elif variant.untouched and variant.convert_args and ready and ready.precision:
                     report((*at, "convert"), f"{ready.name} runs as it is, so no converter takes these; remove them")
-                elif variant.precision == "int8" and not variant.untouched and nodes.get("calibration") is None:
-                    report((*at, "precision"), "int8 needs real inputs; add `calibration: {source: FOLDER}`")
+                elif variant.precision in QUANTIZED and not variant.untouched and nodes.get("calibration") is None:
+                    report(
+                        (*at, "precision"),
+                        f"{variant.precision} needs real inputs; add `calibration: {{source: FOLDER}}`",
+                    )
     if ready and variants and not problems and all(each.impossible for each in variants.values()):
         report(("runtimes",), str(next(iter(variants.values())).impossible))
     return list(variants.values())

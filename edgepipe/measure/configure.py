@@ -24,7 +24,7 @@ def configure(probe: Probe) -> Result:
     threads = params["threads"] or min(DEFAULT_THREADS, facts.cores, len(cpus) if cpus else facts.cores)
     setup = {"backend": backend, "precision": params["precision"], "threads": threads, "options": params["options"]}
     hardware = {"arch": facts.arch, "cpu": facts.cpu, "features": facts.features}
-    return Result(value={"setup": setup, "cpus": cpus, "hardware": hardware})
+    return Result(value={"setup": setup, "cpus": cpus, "hardware": hardware, "timed": not runtime.is_emulator(facts)})
 
 
 def choose_cpus(cores: str | None, facts: Facts) -> list[int] | None:

@@ -17,6 +17,8 @@ _POLL_SECONDS = 1
 
 
 def time_model(context: HostContext) -> Made:
+    if not context.values["configured"]["timed"]:
+        return Made()
     runner, protocol = Runner(context), context.params["protocol"] | {"max_runs": _MAX_TIMED_RUNS}
 
     def measure() -> tuple[Finished, Json]:

@@ -10,6 +10,7 @@ from edgepipe.engine.task import OUT
 from edgepipe.errors import TaskError
 from edgepipe.measure.jobs import run_job
 from edgepipe.runtimes.registry import runtime_named
+from edgepipe.runtimes.runtime import QUANTIZED
 
 OPTIONS_FILE = "options.json"
 TRACE = "trace"
@@ -19,7 +20,7 @@ _SOFTWARE_GPU = re.compile(r"Selected adapter: .*adapterType=CPU")  # WebGPU say
 def try_model(context: HostContext) -> Made:
     """Writes the settings that go with the model's file wherever it is deployed."""
     setup = context.values["configured"]["setup"]
-    finished = run_job(context, trace=setup["precision"] == "int8")
+    finished = run_job(context, trace=setup["precision"] in QUANTIZED)
     options = {
         "runtime": context.params["runtime"],
         "precision": setup["precision"],

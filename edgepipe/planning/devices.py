@@ -81,6 +81,19 @@ def plan_device(builder: Builder, name: str, device: Device, reached: bool = Tru
     return dataclasses.replace(tasks, probe=builder.add(probe))
 
 
+def plan_soc(builder: Builder, device: DeviceTasks) -> Value:
+    stated = device.settings.target and device.settings.target.soc
+    values = {"platform": Value(device.probe, "platform")} if device.probe and not stated else {}
+    task = Task(
+        f"identify the SoC of {device.name}",
+        "edgepipe.devices.socs:identify",
+        Kind.PROBE,
+        {"stated": stated},
+        values=values,
+    )
+    return Value(builder.add(task))
+
+
 def plan_runners(
     builder: Builder, devices: dict[str, DeviceTasks], variants: Iterable[Variant], recheck: bool = False
 ) -> dict[tuple[str, str], RunnerTasks]:

@@ -9,13 +9,13 @@ from edgepipe.measure.trial import TRACE
 from edgepipe.models.ready import READY
 from edgepipe.models.tasks import MODEL
 from edgepipe.planning.builder import Builder
-from edgepipe.planning.data import one_calibration_sample, one_random_sample
-from edgepipe.planning.devices import RunnerTasks
+from edgepipe.planning.data import calibration_samples, one_calibration_sample, one_random_sample
+from edgepipe.planning.devices import RunnerTasks, plan_soc
 from edgepipe.planning.evaluation import EvaluationTasks, plan_labels, plan_score
 from edgepipe.planning.quantization import plan_fingerprints, plan_recipe
 from edgepipe.planning.running import Placement, place
 from edgepipe.runtimes.registry import runtime_named
-from edgepipe.runtimes.runtime import ModelRequest
+from edgepipe.runtimes.runtime import QUANTIZED, ModelRequest
 
 
 @dataclass
@@ -38,7 +38,7 @@ class VariantTasks:
 def plan_variant(
     builder: Builder, variant: Variant, runner: RunnerTasks, evaluation: EvaluationTasks | None
 ) -> VariantTasks:
-    quantized = variant.precision == "int8"
+    quantized = variant.precision in QUANTIZED
     after = builder.guard(("runtimes", variant.label))
     model = Output(READY) if variant.untouched else _plan_conversion(builder, variant, runner, after)
     tasks = VariantTasks(variant, runner, model)
@@ -71,18 +71,22 @@ def plan_variant(
 
 
 def _plan_conversion(builder: Builder, variant: Variant, runner: RunnerTasks, after: tuple[str, ...]) -> Output:
-    recipe = plan_recipe(builder, variant) if variant.precision == "int8" else None
+    runtime = runtime_named(variant.runtime)
     request = ModelRequest(
-        variant.label,
-        variant.device,
-        Value(runner.bundle, "libraries") if runner.bundle else None,
-        variant.precision,
-        variant.convert_args,
-        Output(MODEL),
-        recipe,
-        lambda: plan_fingerprints(builder),
+        label=variant.label,
+        device=variant.device,
+        libraries=Value(runner.bundle, "libraries") if runner.bundle else None,
+        precision=variant.precision,
+        convert_args=variant.convert_args,
+        canonical=Output(MODEL),
+        recipe=plan_recipe(builder, variant)
+        if variant.precision in QUANTIZED and not runtime.calibrates_itself
+        else None,
+        calibration=lambda: Output(calibration_samples(builder)),
+        soc=lambda: plan_soc(builder, runner.device),
+        fingerprints=lambda: plan_fingerprints(builder),
     )
-    model, making = runtime_named(variant.runtime).model_tasks(request)
+    model, making = runtime.model_tasks(request)
     for task in making:
         builder.add(dataclasses.replace(task, after=(*task.after, *after)))
     return model

@@ -10,6 +10,7 @@ from edgepipe.planning.data import CALIBRATION_FILES, EVALUATION_FILES
 from edgepipe.planning.plan import Plan
 from edgepipe.results.document import VariantResult
 from edgepipe.runtimes.registry import runtime_named
+from edgepipe.runtimes.runtime import QUANTIZED
 
 _WIDE_SPREAD = 1.25
 
@@ -24,7 +25,7 @@ def collect_notes(plan: Plan, outcomes: dict[str, Outcome], variants: list[Varia
 def _converted(plan: Plan) -> Iterator[str]:
     ready, floats = (
         plan.ready,
-        [each.variant for each in plan.variants if each.model and each.variant.precision != "int8"],
+        [each.variant for each in plan.variants if each.model and each.variant.precision not in QUANTIZED],
     )
     if ready and (
         ids := [each.id for each in floats if ready.is_read_by(runtime_named(each.runtime)) and not each.untouched]

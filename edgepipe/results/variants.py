@@ -12,6 +12,7 @@ from edgepipe.results.document import Accuracy, ModelFile, Status, VariantResult
 from edgepipe.results.gates import apart
 from edgepipe.results.latency import is_disturbed, summarize
 from edgepipe.runtimes.registry import runtime_named
+from edgepipe.runtimes.runtime import QUANTIZED
 
 
 class VariantReader:
@@ -40,16 +41,18 @@ class VariantReader:
             runner=self._runner_kind(tasks),
             runtime_version=trial.get("runtime_version"),
             uploaded_bytes=self._uploaded(tasks),
-            emulated=facts.get("emulated", False) or trial.get("emulated", False),
+            emulated=any((facts.get("emulated"), trial.get("emulated"), configured and not configured["timed"])),
             accuracy=self._accuracy(tasks),
         )
         if status is not Status.SKIPPED and (tree := self.model_tree(tasks)):
             digest = tree.files[runtime_named(variant.runtime).model_file].digest
             result.model = ModelFile(
-                None, tree.size, digest, self._value(tasks.share) if variant.precision == "int8" else 0.0
+                None, tree.size, digest, self._value(tasks.share) if variant.precision in QUANTIZED else 0.0
             )
         if tasks.timings and all(reports := [self._value(task) for task in tasks.timings]):
             _add_timings(result, reports, facts["cores"], variant.gates.max_latency_ms)
+        elif status is Status.OK and variant.gates.max_latency_ms is not None:
+            result.status, result.error = Status.UNCHECKED, "an emulator is not timed, so max_latency_ms was not judged"
         return result
 
     def model_tree(self, tasks: VariantTasks) -> Tree | None:
@@ -75,7 +78,7 @@ class VariantReader:
         own = {tasks.runner.check if tasks.runner else None, tasks.trial, tasks.inference, *tasks.timings}
         ran = {task for task in own - self._counted if task and self._outcomes[task].state is State.RAN}
         self._counted |= ran
-        return sum(self._value(task)["uploaded_bytes"] for task in ran)
+        return sum((self._value(task) or {}).get("uploaded_bytes", 0) for task in ran)
 
     def _value(self, task: str | None) -> Json:
         return self._outcomes[task].result.value if task else None

@@ -13,6 +13,7 @@ from edgepipe.devices.facts import Facts
 from edgepipe.engine.task import Output, Task, Value
 
 GENERIC_BACKENDS = ("cpu", "gpu", "npu")
+QUANTIZED = ("int8", "w8a16")
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,9 @@ class ModelRequest:
     precision: str
     convert_args: list[str]
     canonical: Output  # the float ONNX
-    recipe: Output | None  # for int8
+    recipe: Output | None  # for a quantized precision, unless the runtime calibrates itself
+    calibration: Callable[[], Output]  # the samples, for one that does
+    soc: Callable[[], Value]  # as devices/socs.py identifies the device's chip
     fingerprints: Callable[[], Output]  # for a writer whose converter renames tensors; see quantize/fingerprints.py
 
 
@@ -75,6 +78,8 @@ class Runtime:
     adapter: str | None  # for the Python runner
     sdk: NativeSdk
     count_macs: str  # (the adapter's trace, the model) -> multiply-accumulates (in int8, in all), or None
+    calibrates_itself: bool = False
+    is_emulator: Callable[[Facts], bool] = lambda facts: False  # its answers count there, and it is not timed
     also_imports: tuple[str, ...] = ()  # distributions that a board needs beside `package` and numpy
     ready: ReadyFormat | None = None
     hardware_lacks: Callable[[str, str, Facts], str | None] = lambda backend, precision, facts: None
