@@ -4,6 +4,9 @@ import difflib
 from collections.abc import Iterable
 from enum import IntEnum
 
+CUT = "end the model before it with `model.outputs`, or use another runtime"
+"""The remedy for an operator that a runtime lacks."""
+
 
 class ExitCode(IntEnum):
     OK = 0

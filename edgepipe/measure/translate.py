@@ -15,7 +15,7 @@ def to_own(sample: Sample, ports: list[Json]) -> Sample:
 
 
 def _input(array: Array, port: Json) -> Array:
-    array = array.transpose(axes_between(list(array.shape), port["shape"])).reshape(port["shape"])
+    array = array.transpose(axes_between(list(array.shape), port["shape"], port.get("axes"))).reshape(port["shape"])
     dtype = np.dtype(port["dtype"])
     if "scale" in port and array.dtype.kind == "f":
         limits = np.iinfo(dtype)
@@ -27,12 +27,12 @@ def _input(array: Array, port: Json) -> Array:
     return converted
 
 
-def _output(array: Array, port: Json, canonical: Json) -> Array:
+def from_own(array: Array, port: Json, canonical: Json) -> Array:
     if "scale" in port and canonical["dtype"].startswith("float"):
         array = (array.astype(np.float32) - port["zero_point"]) * np.float32(port["scale"])
     shape = canonical["shape"]
     # One that fits no layout is left as it is, and the comparison reports it.
-    if is_fixed(shape) and (axes := axes_between(shape, list(array.shape))) is not None:
+    if is_fixed(shape) and (axes := axes_between(shape, list(array.shape), port.get("axes"))) is not None:
         return array.reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes).astype(int))
     return array
 
@@ -46,7 +46,7 @@ def translate_inputs(context: Context) -> Made:
 def translate_outputs(context: Context) -> Made:
     pairs = list(zip(context.params["ports"], context.params["canonical"], strict=True))
     answers = (
-        {wanted["name"]: _output(answer[port["name"]], port, wanted) for port, wanted in pairs}
+        {wanted["name"]: from_own(answer[port["name"]], port, wanted) for port, wanted in pairs}
         for answer in read_samples(context.path("samples"))
     )
     write_samples(target := context.folder / "outputs.bin", answers)

@@ -79,13 +79,13 @@ def name_every_node(graph: onnx.GraphProto) -> None:
 
 
 def spell_out_defaults(graph: onnx.GraphProto) -> None:
-    """MNN's converter crashes on a pool without strides, and on an LSTM with two of its three outputs."""
+    """MNN's converter crashes on a pool without strides, and on an LSTM with fewer than three outputs."""
     for node in all_nodes(graph):
         attributes = {attribute.name: attribute for attribute in node.attribute}
         if node.op_type.endswith("Pool") and "kernel_shape" in attributes and "strides" not in attributes:
             node.attribute.append(onnx.helper.make_attribute("strides", [1] * len(attributes["kernel_shape"].ints)))
-        if node.op_type == "LSTM" and len(node.output) == 2:
-            node.output.append(f"{node.name} (cell)")
+        if node.op_type == "LSTM":
+            node.output.extend([f"{node.name} (hidden)", f"{node.name} (cell)"][len(node.output) - 1 :])
 
 
 def opset_of(model: onnx.ModelProto) -> int:

@@ -1,5 +1,6 @@
 """The recipe to int8 TFLite, by TensorFlow Lite's quantization specification. Inputs and outputs stay float."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ _NARROWEST = 1e-4  # kernels refuse scales that are too far apart, as that of a 
 
 def write_int8(context: Context) -> Made:
     graph = Graph(context.path("model"))
-    _Quantizer(graph, find_ranges(context, graph), context.params.get("dense_per_tensor", False)).rewrite()
+    _Quantizer(graph, find_ranges(context, graph), **context.params).rewrite()
     return Made({OUT: graph.save(context.folder)}, graph.signature())
 
 
@@ -62,8 +63,11 @@ def _quantized(name: str, values: Array, parameters: Any, dtype: str = "int8") -
 
 
 class _Quantizer:
-    def __init__(self, graph: Graph, found: dict[Tensor, Found], dense_per_tensor: bool) -> None:
+    def __init__(
+        self, graph: Graph, found: dict[Tensor, Found], dense_per_tensor: bool = False, in_float: Sequence[str] = ()
+    ) -> None:
         self._graph, self._found, self._dense_per_tensor = graph, found, dense_per_tensor
+        self._rescaling = _RESCALING.difference(in_float)
         self._scales = {tensor: _scale(each.low, each.high) for tensor, each in found.items()}
         self._ops: list[Op] = []
         self._twins: dict[Tensor, dict[Scale, Tensor]] = {}  # the first is the one that the others are made from
@@ -105,7 +109,7 @@ class _Quantizer:
         follows_int8 = any(each in self._from_int8 for each in op.inputs)
         if op.kind in MOVES_VALUES:
             return follows_int8 and (op.kind != "PADV2" or op.inputs[2].scalar == LOWEST)
-        return op.kind in _RESCALING and follows_int8 and self._has_ranges(op)
+        return op.kind in self._rescaling and follows_int8 and self._has_ranges(op)
 
     def _quantize(self, op: Op) -> None:
         if op.kind in MOVES_VALUES:

@@ -24,6 +24,7 @@ def prepare(context: Context) -> Made:
     model = onnx.load(context.path("model"), format="protobuf")
     graph = model.graph
     value: Json = {"inputs": [each.name for each in graph.input], "outputs": {}}
+    value["nodes"] = [[node.op_type, node.name, *node.output] for node in all_nodes(graph)]
     read = {name for node in graph.node for name in reads(node)} | set(value["inputs"])
     names = {name: f"edgepipe_input_{n}" for n, name in enumerate(value["inputs"]) if not _PLAIN.fullmatch(name)}
     for number, output in enumerate(graph.output):
@@ -38,7 +39,6 @@ def prepare(context: Context) -> Made:
         else:
             names[output.name] = name
     rename_tensors(graph, names)
-    value["nodes"] = [[node.op_type, node.name, *node.output] for node in all_nodes(graph)]
     value["kept"] = [
         each.name
         for each in graph.input

@@ -8,7 +8,7 @@ from edgepipe.measure.ports import pair
 from edgepipe.measure.translate import to_own
 from edgepipe.quantize.fingerprints import Fingerprints, Found
 from edgepipe.quantize.recipe import read_recipe
-from edgepipe.tflite.graph import Graph, Op, Tensor
+from edgepipe.tflite.graph import Graph, Tensor
 
 MOVES_VALUES = {
     *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "PAD", "PADV2", "MIRROR_PAD", "SLICE", "STRIDED_SLICE"),
@@ -38,16 +38,8 @@ def find_ranges(context: Context, graph: Graph) -> dict[Tensor, Found]:
     writers, found = graph.writers(), dict[Tensor, Found]()
     position = {tensor: index for index, tensor in enumerate(graph.tensors)}
     for tensor in (*graph.inputs, *writers):
-        if tensor.dtype == "float32":
-            known = prints.find(interpreter.get_tensor(position[tensor]))
-            if known := known or (_derived(writers[tensor], found) if tensor in writers else None):
-                found[tensor] = known
+        if tensor.dtype == "float32" and (known := prints.find(interpreter.get_tensor(position[tensor]))):
+            found[tensor] = known
+        elif (op := writers.get(tensor)) and op.kind in MOVES_VALUES and op.inputs[0] in found:
+            found[tensor] = found[op.inputs[0]]  # a step inside what is one layer in ONNX, such as its padding
     return found
-
-
-def _derived(op: Op, found: dict[Tensor, Found]) -> Found | None:
-    """For a step inside what is one layer in ONNX."""
-    sources = [found.get(each) for each in op.inputs if each.dtype == "float32" and each.data is None]
-    if len(sources) != 1 or (source := sources[0]) is None:
-        return None
-    return source if op.kind in MOVES_VALUES else None

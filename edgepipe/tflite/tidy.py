@@ -8,10 +8,9 @@ import numpy as np
 from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT, Json
-from edgepipe.errors import TaskError
+from edgepipe.errors import CUT, TaskError
 from edgepipe.tflite.graph import ABSENT, LOWEST, NONE, RELU, RELU6, Graph, Op, Tensor, constant, options, reshape
 
-CUT = "end the model before it with `model.outputs`, or use another runtime"
 _CLAMPS = {NONE: (-math.inf, math.inf), RELU: (0, math.inf), RELU6: (0, 6)}
 _FUSING = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "ADD", "MUL")
 _KEEPS_SIGN = ("MAX_POOL_2D", "AVERAGE_POOL_2D", "CONCATENATION", "TRANSPOSE", "RESHAPE", "PAD")
@@ -126,6 +125,14 @@ def _fuse(graph: Graph) -> None:
                 before.options.fusedActivationFunction, before.outputs = fused, op.outputs
                 writers[op.outputs[0]] = before
                 gone.add(op)
+        elif op.kind == "ADD" and (before := only_writer(op.inputs[0])) and _is_bias(op, before):
+            before.inputs.append(constant(op.inputs[1].name, op.inputs[1].values.reshape(-1)))
+            if op.activation == NONE:
+                before.outputs = op.outputs
+                gone.add(op)
+            else:
+                op.kind, op.inputs = "RELU" if op.activation == RELU else "RELU6", op.inputs[:1]
+                op.options = op.code = None
         elif op.kind == "PRELU" and (before := only_writer(op.inputs[0])) and before.kind == "TRANSPOSE":
             _swap_prelu(before, op, graph)
         elif op.kind == "MUL" and op.activation == NONE:
@@ -138,6 +145,14 @@ def _fuse(graph: Graph) -> None:
                     gone.update(steps)
                     break
     graph.ops = [op for op in graph.ops if op not in gone]
+
+
+def _is_bias(add: Op, before: Op) -> bool:
+    if before.kind != "TRANSPOSE_CONV" or len(before.inputs) > 3 or add.activation not in _CLAMPS:
+        return False
+    bias = add.inputs[1]
+    channels = before.outputs[0].shape[-1]
+    return bias.data is not None and bias.shape in ((channels,), (1, 1, 1, channels))
 
 
 def _swap_prelu(transpose: Op, prelu: Op, graph: Graph) -> None:

@@ -155,7 +155,7 @@ class ArmNn : public Adapter {
       if (optimized && runtime_->LoadNetwork(network_, std::move(optimized), why) == armnn::Status::Success) {
         return note_fallbacks(backends, messages);
       }
-    } catch (const armnn::Exception& error) {
+    } catch (const std::exception& error) {  // OpenCL's errors come through as they are
       why = error.what();
     }
     const char* driver = backend_used == "GpuAcc" ? "; it needs a Mali GPU and its OpenCL driver" : "";

@@ -9,9 +9,9 @@ import numpy as np
 from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT
-from edgepipe.errors import TaskError
+from edgepipe.errors import CUT, TaskError
 from edgepipe.tflite.graph import Graph, Op, Tensor, constant, options, reshape
-from edgepipe.tflite.tidy import CUT, origin
+from edgepipe.tflite.tidy import origin
 
 # Its libraries count their interfaces, not the releases.
 _20_08, _23_08 = 22, 33
@@ -115,11 +115,25 @@ def _padding_with_value(op: Op) -> Iterator[Op]:
     yield _with("ADD", padded, np.pad(inside, widths.values, constant_values=value.scalar), result)
 
 
+def _separate_bias(op: Op) -> Iterator[Op]:
+    if len(op.inputs) < 4:
+        yield op
+        return
+    yield Op(op.kind, op.inputs[:3], [unbiased := op.outputs[0].like("unbiased")], op.options)
+    yield _with("ADD", unbiased, op.inputs[3].values, op.outputs[0])
+
+
+def _stated_sizes(op: Op) -> Iterator[Op]:
+    """The parser takes -1, for "all the rest", as a size."""
+    op.inputs[2] = constant(f"{op.outputs[0].name}/sizes", op.outputs[0].shape, "int32")
+    yield op
+
+
 def _as_reshape(op: Op) -> Iterator[Op]:
     yield reshape(op.inputs[0], op.outputs[0])
 
 
 Rewrites = dict[str, Callable[[Op], Iterator[Op]]]
-_REWRITES: Rewrites = {"CONV_2D": _grouped_convolution, "RELU_0_TO_1": _unit_clamp}
+_REWRITES: Rewrites = {"CONV_2D": _grouped_convolution, "RELU_0_TO_1": _unit_clamp, "SLICE": _stated_sizes}
 _REWRITES |= dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS"), _as_reshape)
-_REWRITES_BEFORE_23_08: Rewrites = {"PRELU": _prelu, "PADV2": _padding_with_value}
+_REWRITES_BEFORE_23_08: Rewrites = {"PRELU": _prelu, "PADV2": _padding_with_value, "TRANSPOSE_CONV": _separate_bias}

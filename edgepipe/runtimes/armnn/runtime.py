@@ -40,7 +40,9 @@ def _model_tasks(request: ModelRequest) -> tuple[Output, list[Task]]:
         )
     )
     if request.recipe:
-        tasks.append(int8_task(f"quantize {place}", request, Output(tasks[-1].id), dense_per_tensor=True))
+        # Its parser refuses dense layers with a scale for each channel, and CpuAcc's int8 mean is wrong.
+        limits = {"dense_per_tensor": True, "in_float": ["MEAN"]}
+        tasks.append(int8_task(f"quantize {place}", request, Output(tasks[-1].id), **limits))
     return Output(tasks[-1].id), tasks
 
 

@@ -1,14 +1,16 @@
 """Runs MNN's converter, in a folder of its own: two that share one corrupt each other's weights."""
 
 import json
+import re
 import uuid
 from collections.abc import Sequence
 
 from edgepipe.engine.children import python_module
-from edgepipe.engine.context import Context
+from edgepipe.engine.context import Context, read_log
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT, Json
 from edgepipe.engine.tree import digest_of
+from edgepipe.errors import CUT, TaskError
 
 
 def convert(context: Context) -> Made:
@@ -33,5 +35,11 @@ def run_converter(
         shown=f"mnnconvert -f {framework} {' '.join(args)}",
     )
     if not target.exists():  # its exit status is 0 all the same
+        if types := re.findall(r"ONNX::(\w+)", read_log(context.folder).partition("Op Not Support")[2]):
+            nodes = context.folder / "lacking.txt"
+            context.run(
+                "finding the nodes", [*python_module(f"{__package__}.lacking"), str(source), str(nodes), *types]
+            )
+            raise TaskError(f"MNN lacks {nodes.read_text(encoding='utf-8')}; {CUT}")
         raise context.failure("MNN's converter wrote no model")
     return Made({OUT: target.parent})

@@ -11,13 +11,12 @@ from edgepipe import NO_TELEMETRY
 from edgepipe.engine.context import HostContext, read_log
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT, Json
-from edgepipe.errors import InputError, TaskError, some_of
+from edgepipe.errors import CUT, InputError, TaskError, some_of
 from edgepipe.runtimes.ncnn.leftovers import unconverted
 from edgepipe.runtimes.ncnn.network import BIN, PARAM, Layer, format_layers, parse_layers
 from edgepipe.steps.environments import environment
 
 GRAPH = "prepared/graph.json"
-REMEDY = "End the model before it with `model.outputs`, or use another runtime."
 
 _PNNX = "pnnx==20261020"
 _OURS = re.compile(r"(pnnx|ncnn)(param|bin|py|onnx)=|inputshape2?=|input2?=")
@@ -39,9 +38,9 @@ def convert(context: HostContext) -> Made:
         raise context.failure("pnnx wrote no model that ncnn can read") from None
     log, pnnx_graph = read_log(context.folder), (work / "model.pnnx.param").read_text(encoding="utf-8")
     if lacking := unconverted(layers, pnnx_graph, log, graph["nodes"]):
-        raise TaskError(f"ncnn lacks {some_of(lacking)}, at least in this form. {REMEDY}")
+        raise TaskError(f"ncnn lacks {some_of(lacking)}, at least in this form; {CUT}")
     if complaint := _COMPLAINT.search(log):
-        raise TaskError(f'pnnx went on past what it cannot convert: "{complaint[0]}". {REMEDY}')
+        raise TaskError(f'pnnx went on past what it cannot convert: "{complaint[0]}"; {CUT}')
     signature = _signature(graph, layers, program)
     (context.folder / PARAM).parent.mkdir()
     (context.folder / PARAM).write_text(format_layers(layers), encoding="utf-8")
@@ -68,7 +67,7 @@ def _signature(graph: Json, layers: list[Layer], program: str) -> Json:
 
     def port(blob: str, tensor: Json) -> Json:
         if blob not in writers or blob not in batch_axes:
-            raise TaskError(f"pnnx lost {tensor['name']}. {REMEDY}")
+            raise TaskError(f"pnnx lost {tensor['name']}; {CUT}")
         shape, axis = tensor["shape"], batch_axes[blob]
         if shape is not None:
             shape = list(shape)

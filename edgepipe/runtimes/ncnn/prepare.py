@@ -11,9 +11,9 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT
-from edgepipe.errors import TaskError
+from edgepipe.errors import CUT, TaskError
 from edgepipe.models.graph import describe_tensor, dims_of, keep_only, prune, subgraphs
-from edgepipe.runtimes.ncnn.convert import GRAPH, REMEDY
+from edgepipe.runtimes.ncnn.convert import GRAPH
 from edgepipe.runtimes.ncnn.restate import restate_nodes
 
 _MOVES_VALUES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
@@ -59,11 +59,11 @@ def _refuse(graph: onnx.GraphProto) -> None:
     others = {each["name"]: each["dtype"] for each in map(describe_tensor, graph.output) if each["dtype"] != "float32"}
     for node in graph.node:
         if any(subgraphs(node)):
-            raise TaskError(f"ncnn lacks {node.op_type} (node {node.name}): it has no branches or loops. {REMEDY}")
+            raise TaskError(f"ncnn lacks {node.op_type} (node {node.name}): it has no branches or loops; {CUT}")
         if name := next((name for name in node.output if name in others), None):
             raise TaskError(
                 f"ncnn lacks {node.op_type} (node {node.name}) with a result in {others[name]}: "
-                f"its outputs are all float32. {REMEDY}"
+                f"its outputs are all float32; {CUT}"
             )
 
 

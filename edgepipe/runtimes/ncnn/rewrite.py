@@ -8,9 +8,8 @@ import onnx
 from onnx import NodeProto, helper, numpy_helper
 
 from edgepipe.engine.task import Json
-from edgepipe.errors import TaskError
+from edgepipe.errors import CUT, TaskError
 from edgepipe.measure.ports import is_fixed
-from edgepipe.runtimes.ncnn.convert import REMEDY
 
 
 class Rewrite:
@@ -27,7 +26,7 @@ class Rewrite:
         return list(self._shapes[name])
 
     def lacks(self, form: str) -> TaskError:
-        return TaskError(f"ncnn lacks {self.old.op_type} (node {self.old.name}) {form}. {REMEDY}")
+        return TaskError(f"ncnn lacks {self.old.op_type} (node {self.old.name}) {form}; {CUT}")
 
     def constant(self, value: Any) -> str:
         array, name = np.asarray(value), f"edgepipe_constant_{len(self.graph.initializer)}"
