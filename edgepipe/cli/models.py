@@ -12,7 +12,9 @@ from edgepipe.cli.output import emit, json_option, printable, say, size, table, 
 from edgepipe.errors import InputError, some_of
 from edgepipe.models.formats import ONNX, SUFFIXES
 
-_weights_option = click.option("--weights", metavar="SOURCE", help="The caffemodel, if its name is not the prototxt's.")
+_weights_option = click.option(
+    "--weights", metavar="SOURCE", help="The caffemodel or .bin, if its name is not the model's."
+)
 
 
 def _named_shape(text: str) -> tuple[str, list[int]]:
@@ -39,7 +41,7 @@ def _only_model_here() -> str:
 
 @click.command()
 @click.argument("model", required=False)
-@click.option("--example", metavar="NAME", help="Copy an example instead: inception_v3 or resnet18_timm.")
+@click.option("--example", metavar="NAME", help="Copy an example instead, such as inception_v3.")
 @click.option("--calibration", metavar="SOURCE", help="Photos or tensors. Adds int8 variants.")
 @click.option("--out", type=Path, default="manifests", metavar="DIR", show_default=True, help="Where to write.")
 @_weights_option
@@ -81,16 +83,12 @@ def inspect(model: str, layers: bool, stated_format: str | None, weights: str | 
     emit(found)
     if wants_json():
         return
-    made_by = f", made by {found['producer']}" if found["producer"] else ""
-    kind = f"ONNX opset {found['opset']}{made_by}, {size(found['bytes'])}"
-    kind = kind if found["format"] == ONNX else f"{found['producer']}, shown as ONNX"
-    lines = [f"{found['file']}: {kind}, {found['parameters']:,} parameters"]
-    lines += [f"weights in {file}" for file in found["external_files"]]
+    lines = [f"{found['file']}: {_kind(found)}", *(f"weights in {file}" for file in found.get("external_files", ()))]
     tensors = [
         [
             side,
             each["name"],
-            each["dtype"],
+            each["dtype"] + (f", scale {each['scale']:g}, zero point {each['zero_point']}" if "scale" in each else ""),
             "any shape" if each["shape"] is None else str(each["shape"]).replace("'", ""),
         ]
         for side in ("input", "output")
@@ -100,12 +98,21 @@ def inspect(model: str, layers: bool, stated_format: str | None, weights: str | 
         "",
         table(tensors, "<<<<"),
         "",
-        ", ".join(f"{count} {name}" for name, count in found["operators"].items()),
+        ", ".join(f"{count} {name}" for name, count in found.get("operators", {}).items()),
     ]
-    if layers:
+    if layers and "layers" in found:
         rows = [[each["type"], each["name"], ", ".join(each["outputs"])] for each in found["layers"]]
         lines += ["", table([["type", "layer", "writes"], *rows], "<<<")]
-    say(printable("\n".join(lines)))
+    say(printable("\n".join(lines).rstrip()))
+
+
+def _kind(found: Any) -> str:
+    if "runtimes" in found:
+        return f"{found['precision']}, {size(found['bytes'])}, for {' and '.join(found['runtimes'])} as it is"
+    made_by = f", made by {found['producer']}" if found["producer"] else ""
+    kind = f"ONNX opset {found['opset']}{made_by}, {size(found['bytes'])}"
+    kind = kind if found["format"] == ONNX else f"{found['producer']}, shown as ONNX"
+    return f"{kind}, {found['parameters']:,} parameters"
 
 
 @click.command()

@@ -45,6 +45,7 @@ def starter_files(
         source=_from(folder, model),
         weights=weights and _from(folder, weights),
         is_caffe=description["format"] == "caffe",
+        own_runtime=description.get("runtimes", [None])[-1],
         calibration=calibration and _from(folder, calibration),
         inputs=inputs,
         outputs=description["outputs"],
