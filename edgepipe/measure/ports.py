@@ -2,7 +2,8 @@
 
 Its signature lists `inputs` and `outputs`, each with a `name`, a `dtype` and a `shape`, which may be None.
 A quantized one has a `scale` and a `zero_point`. Where a converter knows it, `stands_for` names the canonical tensor.
-An `alias` is a second name by which it may be found in a reference.
+An `alias` is a second name by which it may be found in a reference. Where the shapes cannot show the layout,
+`axes` says how to transpose the canonical tensor.
 """
 
 import math
@@ -22,10 +23,12 @@ def is_fixed(shape: Json) -> bool:
     return shape is not None and all(isinstance(size, int) for size in shape)
 
 
-def axes_between(canonical: Shape, own: Shape) -> list[int] | None:
+def axes_between(canonical: Shape, own: Shape, stated: list[int] | None = None) -> list[int] | None:
     """How to transpose the canonical tensor, so that a reshape gives the file's. None where they cannot be the same."""
     same = list(range(len(canonical)))
     orders = [same, [0, *same[2:], 1], [0, same[-1], *same[1:-1]]] if len(same) > 2 else [same]
+    if stated and len(stated) == len(same):
+        orders.insert(0, stated)
 
     def squeezed(shape: Shape) -> Shape:
         return [size for size in shape if size != 1]
@@ -41,6 +44,8 @@ def axes_between(canonical: Shape, own: Shape) -> list[int] | None:
 def match_ports(probe: Probe) -> Result:
     """The file's signature in the canonical model's order, each tensor with its `stands_for`."""
     canonical, own = probe.values["canonical"], probe.values["own"] or probe.values["canonical"]
+    if canonical.get("is_stand_in"):  # then the samples are made in the file's own layout
+        own = {side: [{key: each[key] for key in each if key != "axes"} for each in own[side]] for side in SIDES}
     ports = {side: pair(side, canonical[side], own[side]) for side in SIDES}
     if extra := {each["name"] for each in own["inputs"]} - {each["name"] for each in ports["inputs"]}:
         raise InputError(f"the model takes {some_of(sorted(extra))}, and its reference does not; {_REMEDY}")
