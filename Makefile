@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/edgepipe run manifests/inception_v3.yaml
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(TESTS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 $(TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

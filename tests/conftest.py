@@ -31,9 +31,19 @@ def lab_packages():
 
 
 @pytest.fixture
+def equipped(project, tmp_path_factory, worker_id):
+    """`project`, with a cache that all such tests share, so that it keeps its converters and runners."""
+    base = tmp_path_factory.getbasetemp()
+    project.env["EDGEPIPE_CACHE"] = str((base if worker_id == "master" else base.parent) / "shared-cache")
+    project.env["OMP_WAIT_POLICY"] = "passive"  # ncnn's threads would spin against the other tests
+    return project
+
+
+@pytest.fixture
 def lab(lab_packages, project, tmp_path_factory):
     """Fresh devices for each test. `project` runs inside their namespaces, with a cache that keeps its runners."""
-    project.env["EDGEPIPE_CACHE"] = str(tmp_path_factory.getbasetemp() / "lab-cache")
+    if "shared-cache" not in project.env["EDGEPIPE_CACHE"]:
+        project.env["EDGEPIPE_CACHE"] = str(tmp_path_factory.getbasetemp() / "lab-cache")
     with Lab(lab_packages) as running:
         project.prefix = running.prefix
         yield running

@@ -11,13 +11,7 @@ import zoo
 from conftest import needs
 from zoo import model, normal
 
-pytestmark = pytest.mark.network  # pnnx is installed on first use
-
-
-@pytest.fixture
-def project(project):
-    project.env["OMP_WAIT_POLICY"] = "passive"  # ncnn's threads would spin against the other tests
-    return project
+pytestmark = [pytest.mark.network, pytest.mark.usefixtures("equipped")]  # pnnx is installed on first use
 
 
 def published(project, variant):

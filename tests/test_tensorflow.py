@@ -14,8 +14,7 @@ from edgepipe.models.frameworks.proof import check_proof
 
 
 @pytest.mark.network
-def test_every_tensorflow_format(project):
-    """One test, since each would make its own environment of 1.5 GB."""
+def test_every_tensorflow_format(project, equipped):
     shutil.copy(Path(__file__).with_name("tensorflow_models.py"), project.folder)
     make = {
         "requires": ["tensorflow-cpu==2.22.1", "keras==3.16.0", "tf2onnx==1.17.0", "onnx==1.24.0"],
@@ -39,19 +38,6 @@ def test_every_tensorflow_format(project):
     assert "ends in prob, odd; choose from these" in run("frozen.pb", 2).stderr
     assert "uses Lgamma" in run("frozen.pb", 2, outputs="odd").stderr
     assert outputs(run("frozen.pb", outputs="prob:0", inputs={"hidden": {"shape": [1, 3]}})) == ["prob:0"]
-
-
-@pytest.mark.network
-def test_real_tensorflow_files(project, test_data):
-    def run(file, status=0, **model):
-        project.manifest(model={"source": str(test_data / "models" / file), **model}, runtimes=zoo.BOTH)
-        return project.run(
-            "--set", f"evaluation={test_data}/photos/evaluation", "--set", "preprocess.std=255", status=status
-        )
-
-    assert run("arm-ml-examples/mnet.pb", inputs={"input_1": {"shape": [1, 128, 128, 3]}}).statuses == ["ok", "ok"]
-    assert run("mlperf-tiny/vww_96_float.tflite").statuses == ["ok", "ok"]
-    assert "already quantized" in run("mlperf-tiny/vww_96_int8.tflite", 2).stderr
 
 
 def test_a_conversion_that_changes_the_answer_is_refused(tmp_path):

@@ -18,9 +18,11 @@ def example_files(name: str) -> dict[str, bytes]:
     names = sorted(file.name.removesuffix(".yaml") for file in root.iterdir() if file.name.endswith(".yaml"))
     if name not in names:
         raise InputError(unknown("example", name, names))
-    files = (root / name).iterdir() if (root / name).is_dir() else ()
-    beside = [f"{name}/{file.name}" for file in files if file.is_file()]
-    return {path: root.joinpath(path).read_bytes() for path in (f"{name}.yaml", *beside)}
+    paths = [f"{name}.yaml"]
+    for manifest in (path for path in paths if path.endswith(".yaml")):  # grows with what each one names
+        named = re.findall(r": ([\w/]+\.(?:yaml|py|prototxt))\b", root.joinpath(manifest).read_text(encoding="utf-8"))
+        paths += [path for path in named if path not in paths and root.joinpath(path).is_file()]
+    return {path: root.joinpath(path).read_bytes() for path in paths}
 
 
 def starter_files(
