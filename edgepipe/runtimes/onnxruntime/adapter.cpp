@@ -6,6 +6,7 @@
 namespace {
 
 const char* const EXACT_INT8 = "session.x64quantprecision";
+const char* const QNN = "QNNExecutionProvider";
 // By ONNX's number for each type.
 const std::vector<std::string> DTYPES = {"",      "float32", "uint8", "int8", "uint16",  "int16",  "int32",
                                          "int64", "",        "bool",  "",     "float64", "uint32", "uint64"};
@@ -91,14 +92,20 @@ class Session {
 
 class OnnxRuntime : public Adapter {
  public:
-  explicit OnnxRuntime(const Json& setup) : setup_(setup), entries_(setup["options"]["session"]) {
-    if (setup["backend"].text() != "cpu") {
+  explicit OnnxRuntime(const Json& setup) : setup_(setup), on_npu_(setup["backend"].text() == "htp") {
+    if (setup["backend"].text() != "cpu" && !on_npu_) {
       throw std::runtime_error("the native runner has ONNX Runtime's cpu backend only");
     }
     api = OrtGetApiBase()->GetApi(ORT_API_VERSION);
     if (!api) throw std::runtime_error("the SDK's library is older than its headers; take both from one release");
     check(api->CreateEnv(ORT_LOGGING_LEVEL_ERROR, "edgepipe", &environment_));
     check(api->DisableTelemetryEvents(environment_));
+    backend_used = setup["backend"].text();
+    if (on_npu_) {
+      load_on_npu();
+      return;
+    }
+    entries_ = setup["options"]["session"];
     const std::string optimization = setup["options"]["optimization"].text();
     settings.set("provider", "CPUExecutionProvider").set("optimization", optimization);
     if (setup["precision"].text() == "int8") {
@@ -109,7 +116,6 @@ class OnnxRuntime : public Adapter {
     }
     settings.set("session", entries_);
     load(options(optimization).get());
-    backend_used = "cpu";
   }
 
   void bind(Sample& inputs) override { session_->bind(*(bound_ = &inputs)); }
@@ -117,6 +123,7 @@ class OnnxRuntime : public Adapter {
   Sample outputs() override { return session_->outputs(); }
 
   void trace(const std::string& folder) override {
+    if (on_npu_) return;  // it is all one compiled node
     // The level above this one only changes layouts, and its padded channels would count as work.
     const std::string level = setup_["options"]["optimization"].text();
     const auto traced = options(level == "all" ? "extended" : level);
@@ -154,6 +161,35 @@ class OnnxRuntime : public Adapter {
     check(api->CreateSession(environment_, setup_["model"].text().c_str(), options, &session_->handle), "load the model");
   }
 
+  // For the qnn runtime. The provider is built into ONNX Runtime's Android library for QNN, and a plug-in elsewhere.
+  void load_on_npu() {
+    const std::string libraries = getenv("LD_LIBRARY_PATH") ? getenv("LD_LIBRARY_PATH") : ".";
+    const std::string for_dsp = libraries + ";/vendor/lib/rfsa/adsp;/system/lib/rfsa/adsp;/usr/lib/rfsa/adsp;/dsp";
+    setenv("ADSP_LIBRARY_PATH", for_dsp.c_str(), 1);
+    entries_ = Json::object().set("session.disable_cpu_ep_fallback", "1");
+    const std::string backend = libraries + "/libQnnHtp.so", plugin = libraries + "/libonnxruntime_providers_qnn.so";
+    const char* keys[] = {"backend_path", "offload_graph_io_quantization", "htp_performance_mode"};
+    const char* values[] = {backend.c_str(), "0", setup_["options"]["performance"].text().c_str()};
+    settings.set("provider", QNN).set("optimization", "all").set("session", entries_);
+    settings.set("provider_options", Json::object().set(keys[1], values[1]).set(keys[2], values[2]));
+    const auto made = options("all");
+    bool is_added = false;
+#if ORT_API_VERSION >= 22
+    if (std::ifstream(plugin)) {
+      const OrtEpDevice* const* devices;
+      size_t count;
+      check(api->RegisterExecutionProviderLibrary(environment_, QNN, plugin.c_str()), "use QNN");
+      check(api->GetEpDevices(environment_, &devices, &count));
+      for (size_t index = 0; index < count && !is_added; ++index) {
+        if (!(is_added = api->EpDevice_EpName(devices[index]) == std::string(QNN))) continue;
+        check(api->SessionOptionsAppendExecutionProvider_V2(made.get(), environment_, devices + index, 1, keys, values, 3), "use QNN");
+      }
+    }
+#endif
+    if (!is_added) check(api->SessionOptionsAppendExecutionProvider(made.get(), "QNN", keys, values, 3), "use QNN");
+    load(made.get());
+  }
+
   // Whether this CPU's int8 kernels overflow, as those for x86 without VNNI do.
   bool saturates() const {
 #if defined(__x86_64__) || defined(__i386__)
@@ -173,6 +209,7 @@ class OnnxRuntime : public Adapter {
   }
 
   Json setup_, entries_;
+  bool on_npu_;
   OrtEnv* environment_;
   std::unique_ptr<Session> session_;
   Sample* bound_ = nullptr;

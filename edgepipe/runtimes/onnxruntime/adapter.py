@@ -1,3 +1,4 @@
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -8,7 +9,12 @@ import onnxruntime
 from edgepipe.runner.adapter import RunnerError, Setup
 from edgepipe.runner.tensors import Array, Sample
 
-_PROVIDERS = {"cpu": ("CPUExecutionProvider", {}), "cuda": ("CUDAExecutionProvider", {"use_tf32": "0"})}
+NO_FALLBACK = {"session.disable_cpu_ep_fallback": "1"}
+_PROVIDERS = {
+    "cpu": ("CPUExecutionProvider", {}),
+    "cuda": ("CUDAExecutionProvider", {"use_tf32": "0"}),
+    "htp": ("QNNExecutionProvider", {"offload_graph_io_quantization": "0"}),  # for the qnn runtime
+}
 _LEVELS = {
     "all": "ORT_ENABLE_ALL",
     "extended": "ORT_ENABLE_EXTENDED",
@@ -33,29 +39,45 @@ def saturates() -> bool:
     return bool((product != 255 * 127 * 64).any())
 
 
+def use_qnn(options: Any, settings: dict[str, str]) -> None:
+    """Its provider is a plug-in, from a wheel of its own."""
+    import onnxruntime_qnn
+
+    for_dsp = (onnxruntime_qnn.LIB_DIR_FULL_PATH, "/usr/lib/rfsa/adsp", "/dsp")
+    os.environ["ADSP_LIBRARY_PATH"] = ";".join(for_dsp)  # where the NPU's own loader looks
+    name, usual = _PROVIDERS["htp"]
+    if not any(each.ep_name == name for each in onnxruntime.get_ep_devices()):
+        onnxruntime.register_execution_provider_library(name, onnxruntime_qnn.get_library_path())
+    if not (devices := [each for each in onnxruntime.get_ep_devices() if each.ep_name == name]):
+        raise RunnerError("QNN finds no NPU; install the board's FastRPC driver and libcdsprpc.so")
+    options.add_provider_for_devices(devices, {"backend_path": onnxruntime_qnn.get_qnn_htp_path(), **usual, **settings})
+
+
 class OnnxRuntimeAdapter:
     version: ClassVar[str] = onnxruntime.__version__
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         provider = _PROVIDERS[setup.backend][0]
-        if provider not in onnxruntime.get_available_providers():
+        self._qnn = {"htp_performance_mode": setup.options["performance"]} if setup.backend == "htp" else None
+        if not self._qnn and provider not in onnxruntime.get_available_providers():
             raise RunnerError(f"this ONNX Runtime has no {provider}; install a build that has, or use backend: cpu")
-        entries = {_EXACT_INT8: "1"} if setup.precision == "int8" and saturates() else {}
-        if setup.backend != "cpu":
-            entries["session.disable_cpu_ep_fallback"] = "1"
-        self._entries = entries | setup.options["session"]
-        self._session = self._load(self._options(setup.options["optimization"]))
+        is_cpu_int8 = (setup.backend, setup.precision) == ("cpu", "int8")
+        entries = {_EXACT_INT8: "1"} if is_cpu_int8 and saturates() else {}
+        self._entries = entries | ({} if setup.backend == "cpu" else NO_FALLBACK) | setup.options.get("session", {})
+        optimization = setup.options.get("optimization", "all")
+        self._session = self._load(self._options(optimization))
         if self._session.get_providers()[0] != provider:
             raise RunnerError(f"{provider} did not start, and the model would run on the CPU")
         self._session.disable_fallback()
         self.backend_used = setup.backend
         self.settings: dict[str, Any] = {
             "provider": provider,
-            "optimization": setup.options["optimization"],
+            "optimization": optimization,
             "session": self._entries,
+            **({"provider_options": _PROVIDERS["htp"][1] | self._qnn} if self._qnn else {}),
         }
-        if setup.precision == "int8":
+        if is_cpu_int8:
             self.settings["session_on_x86_without_vnni"] = self._entries | {_EXACT_INT8: "1"}
 
     def bind(self, sample: Sample) -> Callable[[], list[Array]]:
@@ -74,6 +96,8 @@ class OnnxRuntimeAdapter:
         """It tunes nothing."""
 
     def trace(self, sample: Sample, folder: Path) -> None:
+        if self._qnn:
+            return  # it is all one compiled node
         del self._session
         # The level above this one only changes layouts, and its padded channels would count as work.
         options = self._options(self._setup.options["optimization"].replace("all", "extended"))
@@ -96,7 +120,10 @@ class OnnxRuntimeAdapter:
         return options
 
     def _load(self, options: Any) -> Any:
+        if self._qnn:
+            use_qnn(options, self._qnn)
+        providers = None if self._qnn else [_PROVIDERS[self._setup.backend]]
         try:
-            return onnxruntime.InferenceSession(self._setup.model, options, providers=[_PROVIDERS[self._setup.backend]])
+            return onnxruntime.InferenceSession(self._setup.model, options, providers=providers)
         except Exception as error:
             raise RunnerError(f"ONNX Runtime cannot load the model: {error}") from None

@@ -1,0 +1,1 @@
+"""Qualcomm's QNN, through ONNX Runtime. Its libraries are proprietary, and come from the optional wheel alone."""
