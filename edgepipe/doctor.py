@@ -42,9 +42,16 @@ class Finding:
 
 def examine(path: Path | None, settings: Sequence[str], observer: Observer) -> list[Finding]:
     if path is None:
-        return [*_host(), *_tools(), *(_device(each, optional=False) for each in probe_all(attached_devices()))]
+        return [
+            *_host(),
+            *_tools(),
+            *_sdks(),
+            *(_device(each, optional=False) for each in probe_all(attached_devices())),
+        ]
     loaded = load_manifest(path, settings)
-    return [*_host(), *_files(loaded), *_runners(loaded, observer)]
+    runners = list(_runners(loaded, observer))
+    told = {each.message for each in runners}
+    return [*_host(), *(each for each in _files(loaded) if each.message not in told), *runners]
 
 
 def _host() -> Iterator[Finding]:
@@ -66,6 +73,15 @@ def _tools() -> Iterator[Finding]:
     found["Android NDK"] = (installed_ndk(), "set ANDROID_NDK_HOME to it for Android devices")
     for tool, (path, remedy) in found.items():
         yield Finding(tool, "ok", path) if path else Finding(tool, "note", f"not found; {remedy}")
+
+
+def _sdks() -> Iterator[Finding]:
+    for name in runtime_names():
+        if vendor := runtime_named(name).vendor_runner:
+            try:
+                yield Finding(f"{name} SDK", "ok", vendor.find(None, None)[1]["version"])
+            except EdgepipeError as error:
+                yield Finding(f"{name} SDK", "note", str(error))
 
 
 def _device(device: Listed, optional: bool) -> Finding:
@@ -107,5 +123,7 @@ def _runners(loaded: Loaded, observer: Observer) -> Iterator[Finding]:
             kind = bundle.result.value["kind"] if bundle else "python"
             version = check.result.value["runtime_version"]
             yield Finding(f"{name}/{label}", "ok", f"the {kind} runner starts, with {runner.runtime} {version}")
+            for subject, state, message in check.result.value.get("findings", ()):
+                yield Finding(f"{name}/{label}/{subject}", state, loaded.variables.redact(message))
         elif cause.error is not outcomes[str(runner.device.probe)].error:  # the device has its own finding
             yield Finding(f"{name}/{label}", "problem", str(problem(cause)))

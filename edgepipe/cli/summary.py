@@ -37,7 +37,7 @@ def _cells(variant: VariantResult, metrics: list[str]) -> dict[str, str | None]:
     share = model.int8_share if model and variant.precision in QUANTIZED else None
     no_share = "?" if variant.precision in QUANTIZED and variant.backend_used else None
     agreement, scores = (accuracy.agreement, accuracy.metrics) if accuracy else (None, {})
-    several = latency and len(latency.samples) > 1
+    several = latency and len(latency.means or latency.samples) > 1
     doubts = (
         {"emulated": variant.emulated, "throttled": latency.throttled, "disturbed": latency.disturbed}
         if latency

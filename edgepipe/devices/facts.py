@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from edgepipe.devices.platforms import ARCHES, ELF_MACHINES, Platform, version
 from edgepipe.devices.readings import Readings
+from edgepipe.devices.socs import name_soc, same_soc
 from edgepipe.engine.tree import digest_of
 
 _KERNEL_FEATURES = re.compile(r"sse4_1|avx.*|amx.*|fma|f16c|neon|asimd.*|fphp|i8mm|bf16|sve.*|sme.*")
@@ -47,7 +48,7 @@ class Facts:
             found.append(f"its Python is {self.python or 'missing'}, not {target.python}")
         if target.glibc and self.glibc and version(self.glibc) < version(target.glibc):
             found.append(f"its glibc is {self.glibc}, older than {target.glibc}")
-        if target.soc and self.soc and target.soc.lower() != self.soc.lower():
+        if target.soc and self.soc and not same_soc(target.soc, self.soc):
             found.append(f"its SoC is {self.soc}, not {target.soc}")
         return found
 
@@ -90,7 +91,13 @@ def read_facts(readings: Readings) -> Facts:
         or "1" in (android("ro.kernel.qemu"), android("ro.boot.qemu")),
         other_arches=arches[1:],
         model=android("ro.product.model") or readings.text("/proc/device-tree/model") or None,
-        soc=android("ro.soc.model") or readings.text("/sys/devices/soc0/machine") or android("ro.board.platform"),
+        soc=name_soc(
+            part=android("ro.soc.model") or android("ro.vendor.qti.soc_model"),
+            soc_id=readings.text("/sys/devices/soc0/soc_id") or android("ro.vendor.qti.soc_id"),
+            family=readings.text("/sys/devices/soc0/machine")
+            or android("ro.vendor.qti.soc_name")
+            or android("ro.board.platform"),
+        ),
         system=android("ro.build.fingerprint") or release,
         glibc=readings.first("libc", r"release version (\d+\.\d+)"),
         python=readings.first("python", r"^\d+\.\d+$"),

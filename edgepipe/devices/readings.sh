@@ -13,7 +13,7 @@ hardware() {
   uname -srmn | label uname
   cat /proc/cpuinfo | label cpuinfo
   show /proc/self/status /proc/sys/kernel/arch /etc/machine-id /proc/device-tree/model /proc/device-tree/serial-number \
-    /sys/block/mmcblk0/device/cid /sys/devices/soc0/machine /sys/devices/system/cpu/online \
+    /sys/block/mmcblk0/device/cid /sys/devices/soc0/machine /sys/devices/soc0/soc_id /sys/devices/system/cpu/online \
     /sys/devices/system/cpu/cpu[0-9]*/cpu_capacity /sys/devices/system/cpu/cpu[0-9]*/cpufreq/cpuinfo_max_freq
 }
 

@@ -43,6 +43,21 @@ def find_soc(name: str | None) -> Soc | None:
     return next((soc for soc in SOCS if wanted in map(str.lower, (soc.name, *soc.other_names))), None)
 
 
+def same_soc(one: str, other: str) -> bool:
+    return (find_soc(one) or one.lower()) == (find_soc(other) or other.lower())
+
+
+def name_soc(part: str | None, soc_id: str | None, family: str | None) -> str | None:
+    """From what a device says. Chips with different DSPs share a codename, so that has the last word."""
+    by_id = next((soc.name for soc in SOCS if str(soc_id) in map(str, soc.ids)), None)
+    if find_soc(part) or not (by_id or family):
+        return part
+    if by_id or part:
+        return by_id or part
+    is_other_chip = soc_id and find_soc(family) and str(family).isalpha()
+    return f"{family} (soc_id {soc_id})" if is_other_chip else family
+
+
 def identify(probe: Probe) -> Result:
     """The value has the chip's `name` as it was stated or found, and its row as `soc`, if the table has it."""
     name = probe.params["stated"] or probe.values.get("platform", {}).get("soc")

@@ -5,7 +5,7 @@ The manifest may lack parts that were wrong. What was written is in the nodes, s
 
 import difflib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import networkx as nx
 
@@ -13,7 +13,7 @@ from edgepipe.errors import unknown
 from edgepipe.manifest.nodes import Keys, Node, Problem, Table, follow, problem_at
 from edgepipe.manifest.ready import ready_format
 from edgepipe.manifest.schema import Manifest
-from edgepipe.runtimes.registry import runtime_names
+from edgepipe.runtimes.registry import find_runtime, runtime_names
 from edgepipe.sources.source import Scheme, Source
 from edgepipe.steps.command import command_problems
 
@@ -78,8 +78,12 @@ def _commands(manifest: Manifest, nodes: Table) -> Found:
 
 
 def _step_sources(manifest: Manifest, nodes: Table) -> Found:
+    return unknown_steps(sources_in(manifest), nodes)
+
+
+def unknown_steps(sources: Iterable[tuple[Keys, Source]], nodes: Table) -> Found:
     steps = written_keys(nodes, "steps")
-    for keys, source in sources_in(manifest):
+    for keys, source in sources:
         if source.scheme is Scheme.STEP and "${" not in source.location:
             step, output = source.location.split("/")
             if step not in steps:
@@ -110,6 +114,18 @@ def _sdks(manifest: Manifest, nodes: Table) -> Found:
     for name in manifest.sdks.keys() - known:
         if difflib.get_close_matches(name.lower(), known, cutoff=0.85):
             yield ("sdks", name), unknown("runtime or label", name, known)
+    for name, sdks in manifest.sdks.items():
+        entry = manifest.runtimes.get(name)
+        runtime = find_runtime((entry and entry.runtime) or name)
+        if runtime and runtime.vendor_runner:
+            sdk = sdks.get("any")
+            if not sdk or sdk.source.scheme is not Scheme.PATH or sdk.source.sha256 or sdk.cmake is not None:
+                yield (
+                    ("sdks", name),
+                    f"{runtime.name} is used where it lies; name the one folder that it is unpacked in",
+                )
+        elif runtime and any(sdk.python for sdk in sdks.values()):
+            yield ("sdks", name), f"edgepipe runs no tool from {runtime.name}'s SDK; remove `python`"
 
 
 def _metrics(manifest: Manifest, nodes: Table) -> Found:

@@ -34,7 +34,7 @@ def _from_environment(given: Any) -> Any:
 def _beside_manifest(given: Any) -> Any:
     return (
         str(given.mark.origin.folder) + "/" + given
-        if isinstance(given, Text) and re.match(r"[^/].*/", given)
+        if isinstance(given, Text) and re.match(r"[^/~$].*/", given)
         else given
     )
 
@@ -99,6 +99,9 @@ class Sdk(Section):
     cmake: dict[Annotated[str, matching(r"\w[\w.+-]*(:[A-Z]+)?", "a CMake option")], Flag] | None = Field(
         None, description="Builds the source for the device, with these options."
     )
+    python: Annotated[str, BeforeValidator(_beside_manifest)] | None = Field(
+        None, description="The interpreter for the tools of an installed SDK, such as SNPE's."
+    )
 
 
 def _sdk(given: Any) -> Any:
@@ -108,7 +111,7 @@ def _sdk(given: Any) -> Any:
 
 
 def _by_platform(given: Any) -> Any:
-    return given if isinstance(given, dict) and given.keys().isdisjoint(("url", "source", "cmake")) else {"any": given}
+    return given if isinstance(given, dict) and given.keys().isdisjoint(("url", *Sdk.model_fields)) else {"any": given}
 
 
 Sdks = Annotated[

@@ -22,6 +22,7 @@ from edgepipe.manifest.fields import (
 from edgepipe.manifest.layers import SHORT_FORMS
 from edgepipe.manifest.preprocess import Preprocess
 
+Format = Literal["onnx", "caffe", "tensorflow", "keras", "tflite", "pytorch", "timm", "mnn", "ncnn", "dlc"]
 Precision = Literal["fp32", "fp16", "int8", "w8a16"]
 Requirement = Annotated[str, matching(r"[A-Za-z0-9][\w.\[\],-]*==[\w.+!]+", "pinned; write NAME==VERSION")]
 VariableName = Annotated[str, matching(r"[A-Za-z_]\w*", "the name of an environment variable")]
@@ -65,9 +66,7 @@ class ModelTask(Section):
 
 class Model(Section):
     source: SourceField
-    format: Literal["onnx", "caffe", "tensorflow", "keras", "tflite", "pytorch", "timm", "mnn", "ncnn"] | None = Field(
-        None, description="Default: follows from the file's name."
-    )
+    format: Format | None = Field(None, description="Default: follows from the file's name.")
     weights: SourceField | None = Field(None, description="For a prototxt or a .param. Default: the file of that name.")
     reference: SourceField | None = Field(None, description="The float original of a ready or quantized file.")
     inputs: dict[str, ModelInput] = {}

@@ -4,19 +4,20 @@ import fnmatch
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from edgepipe.errors import InputError, some_of, unknown
-from edgepipe.manifest.checks import written_keys
+from edgepipe.manifest.checks import unknown_steps, written_keys
 from edgepipe.manifest.nodes import Keys, Problem, Table, problem_at
 from edgepipe.manifest.ready import Ready, ready_format
 from edgepipe.manifest.schema import Gates, Manifest, Quantize, RuntimeEntry
 from edgepipe.manifest.validation import validate
 from edgepipe.runtimes.registry import find_runtime, runtime_names
 from edgepipe.runtimes.runtime import GENERIC_BACKENDS, QUANTIZED, Runtime
+from edgepipe.sources.source import Source
 
 MAX_VARIANTS = 10_000
 
@@ -40,6 +41,7 @@ class Variant:
     from_lists: bool  # one pair out of several, so the user may not have meant this very one
     impossible: str | None  # why its backend cannot run its precision, or its runtime the source
     untouched: bool  # it runs the source's own file
+    option_sources: dict[Keys, Source] = field(default_factory=dict)  # by option and index; not among `options`
 
 
 def expand_variants(
@@ -64,6 +66,7 @@ def expand_variants(
             continue
         options, found = validate(runtime.options, entry.options, nodes, (*at, "options"))
         faults = list(_entry_faults(entry, runtime, manifest, nodes))
+        faults += [(("options", *keys), message) for keys, message in unknown_steps(_sources(options).items(), nodes)]
         problems += [problem for _, problem in found]
         for keys, message in faults:
             report((*at, *keys), message)
@@ -71,7 +74,7 @@ def expand_variants(
         if len(variants) + math.prod(len(values) for values in lists if values) > MAX_VARIANTS:
             report(at, f"a manifest may hold {MAX_VARIANTS:,} variants; shorten the lists")
         elif options is not None and not faults:
-            for variant in _variants_of(label, entry, runtime, options.model_dump(), manifest, ready):
+            for variant in _variants_of(label, entry, runtime, options, manifest, ready):
                 if variant.id in variants:
                     report(at, f"{variant.id} comes up twice; remove the repeated value")
                     break
@@ -104,11 +107,21 @@ def _entry_faults(
             yield ("devices", index), unknown("device", device, devices)
     if entry.convert.args and not runtime.has_converter:
         yield ("convert",), f"{runtime.name} reads the model as it is, and has no converter to take these"
+    for key in ("threads", "cores"):
+        if runtime.vendor_runner and getattr(entry, key):
+            yield (key,), f"{runtime.name} chooses its own {key}; remove this"
+
+
+def _sources(options: BaseModel | None) -> dict[Keys, Source]:
+    lists = {name: value for name, value in options or () if isinstance(value, list)}
+    return {(name, index): each for name in lists for index, each in enumerate(lists[name]) if isinstance(each, Source)}
 
 
 def _variants_of(
-    label: str, entry: RuntimeEntry, runtime: Runtime, options: dict[str, Any], manifest: Manifest, ready: Ready | None
+    label: str, entry: RuntimeEntry, runtime: Runtime, options: BaseModel, manifest: Manifest, ready: Ready | None
 ) -> Iterator[Variant]:
+    sources = _sources(options)
+    settings = options.model_dump(exclude={str(name) for name, _ in sources})
     quantize, gates = _overlay(manifest.quantize, entry.quantize), _overlay(manifest.gates, entry.gates)
     for device, backend in itertools.product(entry.devices or manifest.devices, entry.backend):
         own_name = runtime.backend_named(backend)
@@ -135,7 +148,8 @@ def _variants_of(
                 precision=precision,
                 threads=threads,
                 cores=cores,
-                options=options,
+                options=settings,
+                option_sources=sources,
                 convert_args=entry.convert.args,
                 quantize=quantize,
                 gates=gates,

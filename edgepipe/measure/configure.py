@@ -23,6 +23,8 @@ def configure(probe: Probe) -> Result:
     cpus = choose_cpus(params["cores"], facts)
     threads = params["threads"] or min(DEFAULT_THREADS, facts.cores, len(cpus) if cpus else facts.cores)
     setup = {"backend": backend, "precision": params["precision"], "threads": threads, "options": params["options"]}
+    if runtime.vendor_runner:
+        setup["threads"] = None
     hardware = {"arch": facts.arch, "cpu": facts.cpu, "features": facts.features}
     return Result(value={"setup": setup, "cpus": cpus, "hardware": hardware, "timed": not runtime.is_emulator(facts)})
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import pkgutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,23 @@ class Finished:
         return self.folder / "outputs.bin"
 
 
+@dataclass(frozen=True)
+class VendorJob:
+    """For a runtime's VendorRunner, which runs it on the device and reports as our harness does.
+
+    The report of a start has `runtime_version`, and what the program `accepts`, which later jobs get as that value.
+    With the param `examine`, it also has `findings` for `doctor`, each a subject, a state and a message.
+    That of a run adds `backend_used`, `settings`, and perhaps `notes`. A timing leaves out what the vendor does not
+    measure: it may have a `mean_ms` of so many `runs` in place of `samples_ms`, and may have `layers`.
+    """
+
+    context: HostContext
+    device: Device
+    paths: dict[str, str]  # on the device: the runner's parts, and the `model` and `samples` if there are any
+    timing: Json
+    seconds: float
+
+
 class Runner:
     """Without a `model` input it only starts, and without `samples` it only loads the model."""
 
@@ -53,6 +71,9 @@ class Runner:
         context, paths, configured = self._context, self.push(), self._context.values.get("configured")
         samples = context.inputs["samples"].size if "samples" in paths else 0
         seconds = address_of(context).seconds_for(0 if timing else samples) + (timing["min_seconds"] if timing else 0)
+        if vendor := self._runtime.vendor_runner:
+            run = pkgutil.resolve_name(vendor.run)
+            return self._checked(run(VendorJob(context, self.device, paths, timing, seconds)))
         job = {
             "adapter": self._runtime.adapter,
             "setup": configured and self._setup(paths["model"], configured["setup"]),
@@ -68,8 +89,12 @@ class Runner:
         self.device.run(self._runtime.name, [*argv, _JOB_FILE], env | NO_TELEMETRY, files, seconds)
         folder = self.device.pull()
         report = json.loads((folder / "report.json").read_text(encoding="utf-8", errors="replace"))
+        return self._checked(Finished(report, folder))
+
+    def _checked(self, finished: Finished) -> Finished:
+        report, configured = finished.report, self._context.values.get("configured")
         if "error" in report:
-            raise context.failure(report["error"])
+            raise self._context.failure(report["error"])
         if configured and report["backend_used"] != configured["setup"]["backend"]:
             raise TaskError(
                 f"{self._runtime.name} ran on {report['backend_used']}, not {configured['setup']['backend']}"
@@ -79,7 +104,7 @@ class Runner:
                 f"{self._runtime.name} moved itself to CPUs {report['cpus']}, not {configured['cpus']}; "
                 "remove either `cores`, or the option that chooses cores, such as MNN's `power`"
             )
-        return Finished(report | {"uploaded_bytes": self.device.uploaded_bytes}, folder)
+        return Finished(report | {"uploaded_bytes": self.device.uploaded_bytes}, finished.folder)
 
     def _setup(self, model: str, settings: Json) -> Json:
         inputs, signature = self._context.inputs, self._context.values["signature"]

@@ -32,6 +32,7 @@ def try_model(context: HostContext) -> Made:
     target.write_text(json.dumps(options, indent=2) + "\n")
     value = {key: finished.report[key] for key in ("backend_used", "runtime_version", "uploaded_bytes")}
     value["emulated"] = bool(options["settings"].get("emulated") or _SOFTWARE_GPU.search(read_log(context.folder)))
+    value["notes"] = finished.report.get("notes", [])
     return Made({OUT: target, TRACE: finished.folder}, value)
 
 

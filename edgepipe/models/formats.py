@@ -5,7 +5,7 @@ from pathlib import Path
 from edgepipe.errors import InputError
 
 ONNX, CAFFE, TENSORFLOW, PYTORCH, TIMM = "onnx", "caffe", "tensorflow", "pytorch", "timm"
-READY_FORMATS = TFLITE, MNN, NCNN = "tflite", "mnn", "ncnn"  # those that a runtime loads as they are
+READY_FORMATS = TFLITE, MNN, NCNN, DLC = "tflite", "mnn", "ncnn", "dlc"  # a runtime loads these as they are
 SUFFIXES = {
     ONNX: (".onnx",),
     CAFFE: (".prototxt", ".caffemodel"),
@@ -14,13 +14,13 @@ SUFFIXES = {
     TFLITE: (".tflite",),
     MNN: (".mnn",),
     NCNN: (".param",),
+    DLC: (".dlc",),
     PYTORCH: (".pt", ".pth", ".pt2", ".torchscript"),
     TIMM: ("config.json",),
 }
 
 _OTHER_FORMATS = {
     "weights-only": (".safetensors",),
-    "SNPE": (".dlc",),
 }
 _EXPORT = "Export it to ONNX in a step, and name the step's output as the source"
 

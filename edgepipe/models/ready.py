@@ -9,8 +9,10 @@ from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError, unknown
 from edgepipe.models.formats import MNN, NCNN, obvious_fault
 from edgepipe.models.tasks import MODEL, ModelSource, beside, file_task
+from edgepipe.runtimes.registry import readers_of, runtime_named
 from edgepipe.sources.local import missing
 from edgepipe.sources.source import Scheme, Source
+from edgepipe.toolchains.installed import InstalledSdk
 
 READY = "ready model"
 """Its tree is what the runtime loads. Its value is the file's signature, `precision` and `operators`."""
@@ -18,7 +20,10 @@ READY = "ready model"
 READY_FILE = "ready model file"
 
 
-def ready_tasks(model: ModelSource, adopt: str, vault: Vault, after: tuple[str, ...] = ()) -> list[Task]:
+def ready_tasks(
+    model: ModelSource, adopt: str, vault: Vault, after: tuple[str, ...] = (), sdk: InstalledSdk | None = None
+) -> list[Task]:
+    """Where only a vendor's tools can read the file, `sdk` is the manifest's. Default: the environment's."""
     weights = model.weights and [model.weights.task, model.weights.name]
     task = Task(
         READY,
@@ -28,7 +33,7 @@ def ready_tasks(model: ModelSource, adopt: str, vault: Vault, after: tuple[str, 
         inputs={"model": Output(READY_FILE)},
         values={"found": Value(READY_FILE)},
     )
-    return [file_task(READY_FILE, model, after), task]
+    return [file_task(READY_FILE, model, after), sdk.serve(task) if sdk else task]
 
 
 def plan_adoption(probe: Probe) -> Result:
@@ -37,6 +42,9 @@ def plan_adoption(probe: Probe) -> Result:
         raise fault
     inputs, fetching = {"model": Output(READY_FILE)}, list[Task]()
     source = Source.reveal(probe.params["source"], probe.host.vault)
+    if vendor := runtime_named(next(iter(readers_of(kind)))).vendor_runner:
+        sdk = InstalledSdk.of(probe.params) or InstalledSdk.found(probe.host.vault, *vendor.find(None, None))
+        return Result(then=(sdk.serve(Task(f"read the {kind} model", probe.params["adopt"], inputs=inputs)),))
     if probe.params["weights"]:
         inputs["weights"] = Output(*probe.params["weights"])
     elif kind == NCNN:
@@ -71,7 +79,7 @@ def stand_in(probe: Probe) -> Result:
             example = f'`model: {{inputs: {{"{name}": {{shape: [1, …]}}}}}}`'
             raise InputError(f'input "{name}" has an open shape; add {example}, or a `model.reference`')
     chosen = [outputs[name] for name in dict.fromkeys(probe.params["outputs"] or outputs)]
-    return Result(probe.inputs, {"inputs": list(inputs.values()), "outputs": chosen})
+    return Result(probe.inputs, {"inputs": list(inputs.values()), "outputs": chosen, "is_stand_in": True})
 
 
 def real_valued(port: Json) -> Json:

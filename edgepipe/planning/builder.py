@@ -12,6 +12,7 @@ from edgepipe.manifest.nodes import Keys, Problem, dotted, problem_at
 from edgepipe.sources.local import missing
 from edgepipe.sources.source import Scheme, Source
 from edgepipe.sources.tasks import fetch
+from edgepipe.toolchains.installed import InstalledSdk
 
 Fetch = Callable[[Source, Vault, tuple[str, ...]], tuple[Output, list[Task]]]
 
@@ -23,7 +24,8 @@ class Builder:
         self.problems: list[Problem] = []
         self.sources: dict[str, tuple[str, Output]] = {}  # by the key that names each
         self.steps_read: list[str] = []
-        self.noting: list[str] = []  # tasks whose value has `notes` for the user
+        self.noting: list[str] = []  # tasks whose value may have `notes` for the user
+        self.sdks: dict[str, InstalledSdk] = {}  # by their keys under `sdks`
 
     def add(self, *tasks: Task, notes: bool = False) -> str:
         """Returns the id of the last."""
@@ -36,16 +38,14 @@ class Builder:
     def guard(self, *sections: Keys, optional: bool = False) -> tuple[str, ...]:
         """For `after`: tasks that fail, one for each variable that these sections need and that is not set."""
         return tuple(
-            self.add(
-                Task(
-                    f"read ${{{unset.name}}} for {dotted(unset.keys)}",
-                    f"{__name__}:refuse",
-                    Kind.PROBE,
-                    {"message": self.vault.conceal(str(unset)), "optional": optional},
-                )
-            )
+            self.refusal(f"read ${{{unset.name}}} for {dotted(unset.keys)}", str(unset), optional)
             for unset in self.loaded.variables.unset_under(*sections)
         )
+
+    def refusal(self, task_id: str, message: str, optional: bool = False) -> str:
+        """A task that fails, and so stops only what needs it."""
+        params = {"message": self.vault.conceal(message), "optional": optional}
+        return self.add(Task(task_id, f"{__name__}:refuse", Kind.PROBE, params))
 
     def source(self, keys: Keys, source: Source, tasks_for: Fetch = fetch) -> Output:
         # A short form leaves out the last keys, as in `model: ${MODEL}`.

@@ -12,9 +12,11 @@ from edgepipe.manifest.devices import LOCAL, Device, Toolchain
 from edgepipe.manifest.nodes import Keys
 from edgepipe.manifest.variants import Variant
 from edgepipe.planning.builder import Builder
+from edgepipe.planning.vendors import plan_option_files, plan_sdk
 from edgepipe.runtimes.registry import runtime_named
 from edgepipe.sources.source import Scheme
 from edgepipe.toolchains.choice import NATIVE, PARTS
+from edgepipe.toolchains.installed import InstalledSdk
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class RunnerTasks:
     runtime: str
     bundle: str | None  # None for this very interpreter
     check: str | None = None
+    sdk: InstalledSdk | None = None  # of a vendor's runner
 
     def task(
         self, task_id: str, function: str, inputs: dict[str, Output], values: dict[str, Value], needs: Needs
@@ -44,8 +47,10 @@ class RunnerTasks:
         if self.bundle:
             inputs = inputs | {part: Output(self.bundle, part) for part in PARTS}
             values = values | {"runner": Value(self.bundle), "device": Value(self.device.probe, "identity")}
+        if self.sdk and self.check:
+            values = values | {"accepts": Value(self.check, "accepts")}
         tools = () if self.bundle else (str(runtime_named(self.runtime).package), "numpy")
-        return Task(
+        task = Task(
             task_id,
             f"edgepipe.measure.{function}",
             params={"runtime": self.runtime},
@@ -55,6 +60,7 @@ class RunnerTasks:
             occupies=Value(self.device.probe, "seat"),
             needs=dataclasses.replace(needs, tools=tools, device=self.device.address),
         )
+        return self.sdk.serve(task) if self.sdk else task
 
 
 def address_from(name: str, device: Device) -> Address:
@@ -98,21 +104,46 @@ def plan_runners(
     builder: Builder, devices: dict[str, DeviceTasks], variants: Iterable[Variant], recheck: bool = False
 ) -> dict[tuple[str, str], RunnerTasks]:
     """One for each device and label. With `recheck`, each is started although it has been before."""
-    needed = dict.fromkeys((each.device, each.label, each.runtime) for each in variants if not each.impossible)
-    return {
-        (name, label): _plan_runner(builder, devices[name], label, runtime, recheck) for name, label, runtime in needed
-    }
+    sharing: dict[tuple[str, str], list[Variant]] = {}
+    for each in variants:
+        if not each.impossible:
+            sharing.setdefault((each.device, each.label), []).append(each)
+    return {key: _plan_runner(builder, devices[key[0]], group, recheck) for key, group in sharing.items()}
 
 
-def _plan_runner(builder: Builder, device: DeviceTasks, label: str, runtime: str, recheck: bool) -> RunnerTasks:
+def _plan_runner(builder: Builder, device: DeviceTasks, variants: list[Variant], recheck: bool) -> RunnerTasks:
+    label, runtime = variants[0].label, variants[0].runtime
     is_native = (device.settings.runner or (NATIVE if device.settings.toolchain else None)) == NATIVE
     own_python = device.is_local and not is_native and runtime_named(runtime).adapter is not None
-    runner = RunnerTasks(device, runtime, None if own_python else _plan_bundle(builder, device, label, runtime))
+    if sdk := plan_sdk(builder, label, runtime):
+        runner = RunnerTasks(device, runtime, _plan_vendor_bundle(builder, device, variants, sdk), sdk=sdk)
+    else:
+        runner = RunnerTasks(device, runtime, None if own_python else _plan_bundle(builder, device, label, runtime))
     if device.probe is None or (own_python and not recheck):
         return runner
     values = {"platform": Value(device.probe, "platform")}
     check = runner.task(f"start {device.name}/{label}", "jobs:check_runner", {}, values, Needs())
-    return dataclasses.replace(runner, check=builder.add(dataclasses.replace(check, cache=not recheck)))
+    if recheck:
+        check = dataclasses.replace(check, params=check.params | {"examine": True}, cache=False)
+    return dataclasses.replace(runner, check=builder.add(check))
+
+
+def _plan_vendor_bundle(builder: Builder, device: DeviceTasks, variants: list[Variant], sdk: InstalledSdk) -> str:
+    first, runtime = variants[0], runtime_named(variants[0].runtime)
+    assert runtime.vendor_runner
+    # All of the label's, so that --only changes neither what is sent nor any key.
+    backends = sorted(filter(None, set(map(runtime.backend_named, builder.manifest.runtimes[first.label].backend))))
+    task = Task(
+        f"choose the runner for {device.name}/{first.label}",
+        runtime.vendor_runner.bundle,
+        Kind.PROBE,
+        {"device": device.name, "target": _target(device.settings), "backends": backends, "options": first.options},
+        inputs=plan_option_files(builder, first),
+        values={"soc": plan_soc(builder, device)}
+        | ({"platform": Value(device.probe, "platform")} if device.probe else {}),
+        after=builder.guard(("devices", device.name, "target")),
+    )
+    return builder.add(sdk.serve(task))
 
 
 def _plan_bundle(builder: Builder, device: DeviceTasks, label: str, runtime: str) -> str:

@@ -9,7 +9,8 @@ from edgepipe.models.formats import MNN, NCNN
 from edgepipe.models.ready import READY, ready_tasks, stand_in_task
 from edgepipe.models.tasks import ONNX_FILE, ModelSource, describe_tasks, import_task
 from edgepipe.planning.builder import Builder
-from edgepipe.runtimes.registry import adopter_of
+from edgepipe.planning.vendors import plan_sdk, require_sdks
+from edgepipe.runtimes.registry import adopter_of, readers_of
 from edgepipe.sources.source import Scheme, Source
 from edgepipe.sources.tasks import step_id
 
@@ -18,7 +19,12 @@ _SETTINGS = (("model", "format"), ("model", "inputs"), ("model", "outputs"))
 
 def plan_ready(builder: Builder, model: Model, kind: str) -> None:
     source = _source(builder, model, "source", kind, has_weights=kind in (MNN, NCNN))
-    builder.add(*ready_tasks(source, adopter_of(kind), builder.vault, builder.guard(*_SETTINGS)))
+    readers = readers_of(kind)
+    labels = [(each.label, each.runtime) for each in builder.loaded.variants if each.runtime in readers]
+    label, runtime = labels[0] if labels else (next(iter(readers)),) * 2
+    require_sdks(builder, [(label, runtime)])
+    sdk = plan_sdk(builder, label, runtime)
+    builder.add(*ready_tasks(source, adopter_of(kind), builder.vault, builder.guard(*_SETTINGS), sdk))
 
 
 def read_ready(builder: Builder, model: Model, outcome: Outcome) -> Ready:

@@ -18,6 +18,7 @@ from edgepipe.planning.evaluation import EvaluationTasks, plan_downloads, plan_e
 from edgepipe.planning.model import plan_model, plan_ready, read_ready
 from edgepipe.planning.steps import plan_steps
 from edgepipe.planning.variants import VariantTasks, plan_variant
+from edgepipe.planning.vendors import require_sdks
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Planner:
         builder, manifest, measures = self._builder, self._builder.manifest, self._measures
         chosen = select_variants(all_variants, self._only)
         possible = [variant for variant in chosen if not variant.impossible]
+        require_sdks(builder, [(each.label, each.runtime) for each in possible])
         evaluation = None
         if manifest.model and possible:
             has_reference = plan_model(builder, manifest.model, ready)

@@ -14,6 +14,7 @@ from edgepipe.planning.devices import RunnerTasks, plan_soc
 from edgepipe.planning.evaluation import EvaluationTasks, plan_labels, plan_score
 from edgepipe.planning.quantization import plan_fingerprints, plan_recipe
 from edgepipe.planning.running import Placement, place
+from edgepipe.planning.vendors import plan_option_files
 from edgepipe.runtimes.registry import runtime_named
 from edgepipe.runtimes.runtime import QUANTIZED, ModelRequest
 
@@ -52,7 +53,7 @@ def plan_variant(
         "load", "trial:try_model", {"samples": placement.translated(builder, "inputs", sample)} if sample else {}
     )
     tasks.configure = placement.configure
-    tasks.trial = builder.add(dataclasses.replace(trial, needs=dataclasses.replace(trial.needs, cores=1)))
+    tasks.trial = builder.add(dataclasses.replace(trial, needs=dataclasses.replace(trial.needs, cores=1)), notes=True)
     if quantized:
         count = Task(
             f"count int8 in {variant.id}",
@@ -85,10 +86,16 @@ def _plan_conversion(builder: Builder, variant: Variant, runner: RunnerTasks, af
         calibration=lambda: Output(calibration_samples(builder)),
         soc=lambda: plan_soc(builder, runner.device),
         fingerprints=lambda: plan_fingerprints(builder),
+        backend=runtime.backend_named(variant.backend) or variant.backend,
+        options=variant.options,
+        option_files=plan_option_files(builder, variant),
+        quantize=variant.quantize.model_dump(),
+        sdk=runner.sdk,
     )
     model, making = runtime.model_tasks(request)
     for task in making:
         builder.add(dataclasses.replace(task, after=(*task.after, *after)))
+    builder.noting.append(model.task)
     return model
 
 

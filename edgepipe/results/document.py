@@ -44,6 +44,9 @@ class Latency:
     samples: list[list[float]]
     disturbed: bool  # other programs held up its threads, so these are only upper bounds
     throttled: bool  # the device had slowed itself down, with the same effect
+    # From a vendor's runner that gives only each process's mean. Then `samples` is empty.
+    means: list[float] | None = None
+    runs: list[int] | None = None  # behind each mean
 
     @property
     def is_upper_bound(self) -> bool:
@@ -78,6 +81,7 @@ class VariantResult:
     waiting_share: float | None = None
     cpus: list[int] | None = None
     conditions: list[Json] = field(default_factory=list)
+    layers: list[Json] | None = None  # where a vendor's runner times them: name, time, unit and backend
 
 
 @dataclass

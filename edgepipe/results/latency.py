@@ -20,6 +20,10 @@ def summarize(samples: list[list[float]], disturbed: bool = False, throttled: bo
     return Latency(statistics.median(medians), p90, min(medians), max(medians), samples, disturbed, throttled)
 
 
+def summarize_means(means: list[float], runs: list[int], throttled: bool) -> Latency:
+    return Latency(statistics.median(means), None, min(means), max(means), [], False, throttled, means, runs)
+
+
 def add_speedups(variants: list[VariantResult]) -> dict[str, str]:
     """Against the first fp32 variant that passed on the same device. Returns that one's id for each device."""
     baselines: dict[str, tuple[str, Latency]] = {}

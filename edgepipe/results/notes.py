@@ -16,9 +16,7 @@ _WIDE_SPREAD = 1.25
 
 
 def collect_notes(plan: Plan, outcomes: dict[str, Outcome], variants: list[VariantResult]) -> list[str]:
-    from_tasks = [
-        note for task in plan.noting if outcomes[task].succeeded for note in outcomes[task].result.value["notes"]
-    ]
+    from_tasks = [note for task in plan.noting for note in (outcomes[task].result.value or {}).get("notes", ())]
     return list(dict.fromkeys([*from_tasks, *_converted(plan), *_overlap(outcomes), *_timing(variants)]))
 
 
@@ -55,6 +53,8 @@ def _emulated(variants: list[VariantResult]) -> Iterator[str]:
 
 def _timing(variants: list[VariantResult]) -> Iterator[str]:
     timed = {each.id: each.latency_ms for each in variants if each.latency_ms}
+    for runtime in dict.fromkeys(each.runtime for each in variants if each.latency_ms and each.latency_ms.means):
+        yield f"{runtime} gives only each process's mean, with its first run in it; the median is over those means"
     if crowded := [name for name, latency in timed.items() if latency.disturbed]:
         yield f"other programs held up {some_of(crowded, 4)}, so the true latency is lower; run again when it is quiet"
     if hot := [name for name, latency in timed.items() if latency.throttled]:
@@ -64,7 +64,7 @@ def _timing(variants: list[VariantResult]) -> Iterator[str]:
     if emulated := list(_emulated(variants)):
         yield f"emulated: {some_of(emulated)}. Such latencies say nothing of real hardware"
     steady = {name: each for name, each in timed.items() if not each.is_upper_bound}
-    if slowing := [name for name, each in steady.items() if all(map(_slows_down, each.samples))]:
+    if slowing := [name for name, each in steady.items() if each.samples and all(map(_slows_down, each.samples))]:
         yield f"{some_of(slowing, 4)} slowed down by over 25% within each process, as a device does when it heats up"
     if spread := [name for name, each in steady.items() if each.high > _WIDE_SPREAD * each.low]:
         yield f"processes disagree by over 25% on {some_of(spread, 4)}; quiet the device, or raise benchmark.processes"

@@ -10,7 +10,7 @@ from edgepipe.planning.plan import Plan
 from edgepipe.planning.variants import VariantTasks
 from edgepipe.results.document import Accuracy, ModelFile, Status, VariantResult
 from edgepipe.results.gates import apart
-from edgepipe.results.latency import is_disturbed, summarize
+from edgepipe.results.latency import is_disturbed, summarize, summarize_means
 from edgepipe.runtimes.registry import runtime_named
 from edgepipe.runtimes.runtime import QUANTIZED
 
@@ -65,7 +65,8 @@ class VariantReader:
         device = tasks.runner.device
         if device.probe and (error := self._outcomes[device.probe].error):
             return device.settings.optional and isinstance(error, UnavailableError)
-        error = self._outcomes[tasks.configure].error if tasks.configure else None
+        # With no device to ask, it is the model's task that finds what the stated target lacks.
+        error = self._first_error([tasks.configure, tasks.model.task if tasks.model else None])
         return tasks.variant.from_lists and isinstance(error, UnavailableError)
 
     def _runner_kind(self, tasks: VariantTasks) -> str | None:
@@ -85,7 +86,9 @@ class VariantReader:
 
     def _error(self, tasks: VariantTasks) -> EdgepipeError | None:
         made = (tasks.runner.bundle, tasks.model.task) if tasks.runner and tasks.model else ()
-        chain = [tasks.configure, tasks.trial, *made, tasks.share, tasks.gate, *tasks.timings]
+        return self._first_error([tasks.configure, tasks.trial, *made, tasks.share, tasks.gate, *tasks.timings])
+
+    def _first_error(self, chain: list[str | None]) -> EdgepipeError | None:
         return next(filter(None, (self._outcomes[task].error for task in chain if task)), None)
 
     def _verdict(self, tasks: VariantTasks) -> tuple[Status, str | None]:
@@ -121,15 +124,23 @@ class VariantReader:
 
 def _add_timings(result: VariantResult, reports: list[Json], cores: int, limit_ms: float | None) -> None:
     def each(key: str) -> list[Json]:
-        return [report[key] for report in reports if report[key] is not None]
+        return [report[key] for report in reports if report.get(key) is not None]
 
-    result.load_ms, result.first_run_ms = statistics.median(each("load_ms")), statistics.median(each("first_run_ms"))
-    result.peak_memory_mb, result.idle_memory_mb = max(each("peak_memory_mb")), max(each("idle_memory_mb"))
-    result.waiting_share = statistics.median(each("waiting_share")) if each("waiting_share") else None
-    result.cpus, result.conditions = reports[0]["cpus"], each("conditions")
+    def median(key: str) -> float | None:
+        return statistics.median(each(key)) if each(key) else None
+
+    result.load_ms, result.first_run_ms = median("load_ms"), median("first_run_ms")
+    result.peak_memory_mb = max(each("peak_memory_mb"), default=None)
+    result.idle_memory_mb = max(each("idle_memory_mb"), default=None)
+    result.waiting_share = median("waiting_share")
+    result.cpus, result.conditions, result.layers = reports[0].get("cpus"), each("conditions"), reports[0].get("layers")
     disturbed = is_disturbed(result.waiting_share, result.threads or 1, len(result.cpus or range(cores)))
     throttled = any(conditions["throttled"] for conditions in result.conditions)
-    latency = result.latency_ms = summarize(each("samples_ms"), disturbed, throttled)
+    latency = result.latency_ms = (
+        summarize_means(each("mean_ms"), each("runs"), throttled)
+        if each("mean_ms")
+        else summarize(each("samples_ms"), disturbed, throttled)
+    )
     if limit_ms is not None and latency.median > limit_ms:
         result.status = Status.GATE_FAILED
         result.error = f"median latency {apart(latency.median, limit_ms)} ms is above {limit_ms:g} (max_latency_ms)"

@@ -4,13 +4,14 @@ That file is read by the coordinator, so it imports nothing heavy and names the 
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import BaseModel
 
 from edgepipe.devices.facts import Facts
-from edgepipe.engine.task import Output, Task, Value
+from edgepipe.engine.task import Json, Output, Task, Value
+from edgepipe.toolchains.installed import InstalledSdk
 
 GENERIC_BACKENDS = ("cpu", "gpu", "npu")
 QUANTIZED = ("int8", "w8a16")
@@ -28,6 +29,11 @@ class ModelRequest:
     calibration: Callable[[], Output]  # the samples, for one that does
     soc: Callable[[], Value]  # as devices/socs.py identifies the device's chip
     fingerprints: Callable[[], Output]  # for a writer whose converter renames tensors; see quantize/fingerprints.py
+    backend: str = "cpu"  # by the runtime's own name
+    options: Json = None
+    option_files: Mapping[str, Output] = field(default_factory=dict)  # of options that list sources, as NAME-INDEX
+    quantize: Json = None  # the manifest's settings, for a runtime that calibrates itself
+    sdk: InstalledSdk | None = None  # for a runtime with a VendorRunner
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,21 @@ class NativeSdk:
 
 
 @dataclass(frozen=True)
+class VendorRunner:
+    """For an SDK that the user installs, whose own program runs models in place of our harness."""
+
+    # (the folder and the interpreter that `sdks` states, if any) -> where it is, which stays out of keys, and what it
+    # is, which goes into them and has its `version`. Raises InputError. It is called while planning, so it is quick.
+    find: Callable[[str | None, str | None], tuple[Json, Json]]
+    how_to_get: str
+    # Of a probe with the params `device`, `target`, `backends` and `options`, the values `soc` and perhaps `platform`,
+    # and the options' files as inputs. It returns what toolchains/choice.py's `bundled` makes.
+    bundle: str
+    # Of a function from a VendorJob to a Finished, as measure/jobs.py describes them.
+    run: str
+
+
+@dataclass(frozen=True)
 class Runtime:
     name: str
     package: str | None  # the distribution whose version goes into keys and results; None where it has no wheel
@@ -76,16 +97,17 @@ class Runtime:
     # The value of the task that makes that tree is the file's signature, or None where it is the canonical model's.
     model_tasks: Callable[[ModelRequest], tuple[Output, list[Task]]]
     adapter: str | None  # for the Python runner
-    sdk: NativeSdk
+    sdk: NativeSdk | None  # None with a `vendor_runner`
     count_macs: str  # (the adapter's trace, the model) -> multiply-accumulates (in int8, in all), or None
     calibrates_itself: bool = False
     is_emulator: Callable[[Facts], bool] = lambda facts: False  # its answers count there, and it is not timed
     also_imports: tuple[str, ...] = ()  # distributions that a board needs beside `package` and numpy
     ready: ReadyFormat | None = None
     hardware_lacks: Callable[[str, str, Facts], str | None] = lambda backend, precision, facts: None
+    vendor_runner: VendorRunner | None = None  # it chooses its own threads and cores
 
     def takes_threads(self, backend: str) -> bool:
-        return self.backend_named(backend) == self.backend_named("cpu")
+        return not self.vendor_runner and self.backend_named(backend) == self.backend_named("cpu")
 
     def backend_named(self, name: str) -> str | None:
         own = self.aliases.get(name.lower(), name)

@@ -18,7 +18,7 @@ from edgepipe.toolchains.elf import unmet
 from edgepipe.toolchains.python import OLDEST_PYTHON, wheel_tag, why_no_python
 from edgepipe.toolchains.releases import official_release
 
-PYTHON, NATIVE = "python", "native"
+PYTHON, NATIVE, VENDOR = "python", "native", "vendor"
 PARTS = ("program", "runtime", "support")
 """A runner's trees. They are apart so that a change to one sends none of the others again."""
 
@@ -44,11 +44,16 @@ def choose_runner(probe: Probe) -> Result:
 
 def assemble(probe: Probe) -> Result:
     demands = [*probe.values.get("program", []), *probe.values.get("sdk", {}).get("demands", [])]
-    if faults := list(unmet(demands, Platform(**probe.params["platform"]))):
-        raise InputError("\n".join(f"{probe.params['device']}: {fault}" for fault in faults))
-    empty = {part: Tree(part, {}) for part in (*PARTS, "project")}
     libraries = probe.values.get("sdk", {}).get("link", [])
-    return Result(empty | probe.inputs, {"kind": probe.params["kind"], "demands": demands, "libraries": libraries})
+    value = {"kind": probe.params["kind"], "demands": demands, "libraries": libraries}
+    return bundled(probe.params["device"], Platform(**probe.params["platform"]), probe.inputs, value)
+
+
+def bundled(device: str, platform: Platform, trees: dict[str, Tree], value: Json) -> Result:
+    """A runner. `value` has its `kind`, its binaries' `demands`, and the names of its `libraries`."""
+    if faults := list(unmet(value["demands"], platform)):
+        raise InputError("\n".join(f"{device}: {fault}" for fault in faults))
+    return Result({part: Tree(part, {}) for part in (*PARTS, "project")} | trees, value)
 
 
 class _Chooser:

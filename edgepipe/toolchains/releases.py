@@ -18,6 +18,7 @@ _SITES = {
 def official_release(runtime: Runtime, platform: Platform) -> list[tuple[Source | None, str]]:
     """Each of its files, and the path that it has at the vendor's. A wheel has only its requirement."""
     name_one = f"name a build in `sdks: {{{runtime.name}: {{{platform.key}: …}}}}`"
+    assert runtime.sdk
     if platform.key not in runtime.sdk.releases:
         raise InputError(f"{runtime.name} has no release for {platform}; {name_one}, which may be a CMake project")
     files: list[tuple[Source | None, str]] = []

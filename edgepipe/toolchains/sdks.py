@@ -28,6 +28,7 @@ def is_archive(context: Context, name: str) -> bool:
 def prepare_sdk(context: HostContext) -> Made:
     """Inputs are folders, archives or loose files; `places` says where a loose one belongs."""
     sdk, files = runtime_named(context.params["runtime"]).sdk, _files(context)
+    assert sdk
     include, lib = context.folder / "include", context.folder / "lib"
     include.mkdir()
     if sdk.header:

@@ -1,0 +1,1 @@
+"""Qualcomm's SNPE, through the tools of the user's own SDK."""
