@@ -68,7 +68,8 @@ RECURRENT = model(
 LAYERS = zoo.renamed(
     model(
         """g (float[1,8,6,7] x, float[1,6,6,6] cube, float[1,5,7,3] last)
-            => (float[1,8,6,8] y, float[1,8,6,7] a, float[1,6,6,6] square, float[1,5,7,4] moved, float[1,8] scores) {
+            => (float[1,8,6,8] y, float[1,8,6,7] a, float[1,6,6,6] square, float[1,5,7,4] moved, float[1,8] scores,
+                float[1,8] m, float[1,4] dense, float[1,8,6] summed) {
             a = Conv<group=2, pads=[1,1,1,1]>(x, grouped)  b = PRelu(a, slopes)
             c = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(b)
             d = ConvTranspose<strides=[2,2]>(c, up)  e = HardSigmoid(d)  y = Mul(d, e)
@@ -76,12 +77,14 @@ LAYERS = zoo.renamed(
             h = Transpose<perm=[0,3,1,2]>(last)  i = Conv(h, point)  j = Clip(i, zero, six)
             moved = Transpose<perm=[0,2,3,1]>(j)
             k = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1], count_include_pad=1>(b)
-            l = GlobalAveragePool(k)  m = Flatten(l)  scores = Softmax(m) }""",
+            l = GlobalAveragePool(k)  m = Flatten(l)  scores = Softmax(m)
+            dense = Gemm(m, matrix)  summed = ReduceMean<axes=[3], keepdims=0>(a) }""",
         grouped=normal(8, 4, 3, 3) / 3,
         slopes=normal(8, 1, 1),
         up=normal(8, 8, 2, 2),
         mix=normal(6, 6, 1, 1),
         point=normal(4, 3, 1, 1) * 4,
+        matrix=normal(8, 4),
         zero=0.0,
         six=6.0,
     ),

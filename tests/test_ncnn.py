@@ -21,7 +21,7 @@ def published(project, variant):
 
 def test_forms_that_pnnx_gets_wrong_are_restated(project):
     names = ["near", "smooth", "same", "uneven", "overhung", "mean", "bytes", "words", "last", "steps", "gru", "x"]
-    names += ["lower", "right", "heads"]
+    names += ["lower", "right", "heads", "total"]
     awkward = model(
         f"""g (float[1,4,6,8] x, uint8[1,5,7,3] pixels, int64[1,6] ids, float[5,1,6] series)
             => ({", ".join(f"float {name}" for name in names)}) {{
@@ -38,6 +38,7 @@ def test_forms_that_pnnx_gets_wrong_are_restated(project):
             left, right = Split<axis=3>(x)
             f = Reshape(lower, tokens)  g = MatMul(f, qkv)  h = Add(g, shift)  i = Reshape(h, five_axes)
             j = Transpose<perm=[2,0,3,1,4]>(i)  heads = Gather(j, second)
+            total = ReduceSum(x, one_axis)
             words = Gather(table, ids)
             steps, last = LSTM<hidden_size=4, direction="bidirectional">(series, lw, lr, lb)
             gru = GRU<hidden_size=4, linear_before_reset=1>(series, gw, gr) }}""",
@@ -56,6 +57,7 @@ def test_forms_that_pnnx_gets_wrong_are_restated(project):
         shift=normal(24),
         five_axes=[1, 5, 3, 2, 4],
         second=1,
+        one_axis=[2],
     )
     for output in awkward.graph.output:
         output.type.tensor_type.ClearField("shape")

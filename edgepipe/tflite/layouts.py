@@ -24,7 +24,7 @@ def prepare(context: Context) -> Made:
     model = onnx.load(context.path("model"), format="protobuf")
     graph = model.graph
     value: Json = {"inputs": [each.name for each in graph.input], "outputs": {}}
-    value["nodes"] = [[node.op_type, node.name, *node.output] for node in all_nodes(graph)]
+    value["origins"] = _origins(graph)
     read = {name for node in graph.node for name in reads(node)} | set(value["inputs"])
     names = {name: f"edgepipe_input_{n}" for n, name in enumerate(value["inputs"]) if not _PLAIN.fullmatch(name)}
     for number, output in enumerate(graph.output):
@@ -32,8 +32,8 @@ def prepare(context: Context) -> Made:
         value["outputs"][name] = output.name
         # onnx2tf also loses an output that the graph itself reads.
         if is_fixed(shape) and (_hides_layout(shape) or output.name in read):
-            flat = [1, math.prod(map(int, shape or ()))]
-            graph.initializer.append(helper.make_tensor(f"{name}_shape", onnx.TensorProto.INT64, [2], flat))
+            flat = [1] * (len(shape or ()) != 2) + [math.prod(map(int, shape or ()))]  # never the shape that it has
+            graph.initializer.append(helper.make_tensor(f"{name}_shape", onnx.TensorProto.INT64, [len(flat)], flat))
             graph.node.append(helper.make_node("Reshape", [output.name, f"{name}_shape"], [name], name))
             output.CopyFrom(helper.make_tensor_value_info(name, output.type.tensor_type.elem_type, flat))
         else:
@@ -46,6 +46,17 @@ def prepare(context: Context) -> Made:
     ]
     (target := context.folder / "model.onnx").write_bytes(model.SerializeToString())
     return Made({OUT: target}, value)
+
+
+def _origins(graph: onnx.GraphProto) -> dict[str, str]:
+    """The node behind each word with which onnx2tf may start the name of a tensor, or of an operator of its own."""
+    found: dict[str, str] = {}
+    for node in all_nodes(graph):
+        if node.input and node.input[0] in found:
+            found[f"{node.name}_input"] = found[node.input[0]]
+        found |= dict.fromkeys(filter(None, (node.name, *node.output)), f'{node.op_type} in node "{node.name}"')
+        found.setdefault(f"ONNX_{node.op_type.upper()}", found[node.name])
+    return found
 
 
 def _hides_layout(shape: list[int | str] | None) -> bool:

@@ -31,6 +31,10 @@ def adopt(context: Context) -> Made:
     quantized = any(each.is_quantized and each.dtype != "float32" for each in graph.tensors)
     if any(each.is_quantized and each.dtype == "int16" for each in graph.tensors):
         raise InputError(f"{name} has 16-bit activations, which edgepipe does not measure in TFLite; use int8 or float")
+    if quantized and (unsized := next((each.name for each in graph.inputs if each.is_open), None)):
+        raise InputError(
+            f"{name} leaves the size of {unsized} open, and edgepipe cannot set it; export it with a fixed one"
+        )
     (target := context.folder / MODEL_FILE).parent.mkdir()
     shutil.copyfile(path, target)
     facts = {

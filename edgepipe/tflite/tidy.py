@@ -22,22 +22,24 @@ def tidy(context: Context) -> Made:
     _drop_unused(graph)
     for op in graph.ops:
         if op.code.customCode:
-            raise TaskError(f"TFLite has no operator for {origin(op, layouts['nodes'])}; {CUT}")
+            raise TaskError(f"TFLite has no operator for {origin(op, layouts['origins'])}; {CUT}")
     for tensor in graph.tensors:
         if tensor.raw.isVariable:  # the first state of an unrolled layer, which nothing writes
             tensor.raw.isVariable, tensor.data = False, constant("", np.zeros(tensor.shape), tensor.dtype).data
     writers, dense = graph.writers(), dict[Tensor, Tensor]()
+    given = {ABSENT, *graph.inputs, *writers}
+    if lost := [each.name for each in graph.readers() if each not in given and each.data is None and all(each.shape)]:
+        raise TaskError(f"onnx2tf lost the layer that writes {lost[0]}; {CUT}")
     graph.ops = [each for op in graph.ops for each in _dense(_plain_pad(op, writers), dense)]
     _fuse(graph)
     return Made({OUT: graph.save(context.folder)}, graph.signature())
 
 
-def origin(op: Op, nodes: list[list[str]]) -> str:
-    """The ONNX node that an operator came from. onnx2tf names tensors after it, or after its outputs."""
-    name = op.outputs[0].name
-    found = [(len(each), node) for node in nodes for each in node[1:] if each and name.startswith(each)]
-    found += [(0, node) for node in nodes if op.kind == f"ONNX_{node[0].upper()}"]
-    return f'{max(found)[1][0]} in node "{max(found)[1][1]}"' if found else f'{op.kind} at "{name}"'
+def origin(op: Op, origins: dict[str, str]) -> str:
+    """The ONNX node that an operator came from."""
+    name = op.kind if op.kind in origins else op.outputs[0].name
+    start = max(filter(name.startswith, origins), key=len, default=None)
+    return origins[start] if start else f'{op.kind} at "{name}"'
 
 
 def _name_ports(graph: Graph, layouts: Json) -> None:

@@ -49,9 +49,11 @@ def convert(context: Context) -> Made:
             lack, later = f"has no {op.kind} operator", "use Arm NN 23.08 or later, or " * (op.kind in _PARSED_BY_23_08)
         elif _samples_other_pixels(op):
             lack, later = f"ignores the half-pixel centres of {op.kind}", "export it with align_corners, or "
+        elif interface == _20_08 and op.kind.endswith("SLICE") and len(op.inputs[0].shape) > 4:
+            lack, later = "cannot slice more than four axes", ""
         else:
             continue
-        raise TaskError(f"this Arm NN {lack}, for {origin(op, context.values['layouts']['nodes'])}; {later}{CUT}")
+        raise TaskError(f"this Arm NN {lack}, for {origin(op, context.values['layouts']['origins'])}; {later}{CUT}")
     return Made({OUT: graph.save(context.folder)}, graph.signature())
 
 

@@ -57,7 +57,7 @@ _RELEASES = {
     "linux-aarch64": (Release("github", "ARM-software/armnn/releases/download/v24.05/ArmNN-linux-aarch64.tar.gz"),)
 }
 # What its parser lacks in one release or another.
-_CONVERTED_FOR = KEEPS_STATE | OPENS_SHAPES | {"PRELU", "PADV2", "RELU_0_TO_1", "BATCH_MATMUL"}
+_CONVERTED_FOR = KEEPS_STATE | OPENS_SHAPES | {"DEQUANTIZE", "PRELU", "PADV2", "RELU_0_TO_1", "BATCH_MATMUL"}
 
 RUNTIME = Runtime(
     name="armnn",

@@ -111,13 +111,25 @@ def _gemm(new: Rewrite) -> None:
     rows, *constants = new.old.input
     before = next((node for node in new.graph.node if rows in node.output and node.op_type == "Reshape"), None)
     plain = {"transA": 0, "transB": 0, "alpha": 1, "beta": 1}
-    if before is None or len(constants) != 2 or any(new.settings.get(key, plain[key]) != plain[key] for key in plain):
+    if any(new.settings.get(key, plain[key]) != plain[key] for key in plain):
+        return
+    if not any(constants[1:]):  # without a bias, pnnx gives it another axis
+        new.add("MatMul", rows, constants[0], to=new.old.output[0])
+    if new.nodes or before is None:
         return
     source, result = new.shape(before.input[0]), new.shape(new.old.output[0])
     if len(source) > 2 and result[0] > source[0] and not result[0] % source[0] and len(new.shape(constants[1])) == 1:
         sequence = new.add("Reshape", before.input[0], new.constant([source[0], -1, new.shape(rows)[-1]]))
         summed = new.add("Add", new.add("MatMul", sequence, constants[0]), constants[1])
         new.add("Reshape", summed, new.constant(result), to=new.old.output[0])
+
+
+def _reduce(new: Rewrite) -> None:
+    """pnnx reads a list of one axis as an empty one."""
+    axes = next((each for each in new.graph.initializer if each.name in new.old.input[1:]), None)
+    if axes and list(axes.dims) == [1]:
+        twice = new.constant(np.repeat(onnx.numpy_helper.to_array(axes), 2))
+        new.add(new.old.op_type, new.old.input[0], twice, to=new.old.output[0], **new.settings)
 
 
 def _indices(new: Rewrite) -> None:
@@ -128,6 +140,7 @@ _RESTATERS: dict[str, Callable[[Rewrite], None]] = {
     "Resize": _resize,
     "Split": _split,
     "Gemm": _gemm,
+    **{f"Reduce{kind}": _reduce for kind in ("Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "LogSumExp")},
     **dict.fromkeys(("Conv", "MaxPool"), _spell_out_pads),
     "AveragePool": _average_pool,
     **dict.fromkeys(("LSTM", "GRU", "RNN"), restate_recurrent),
