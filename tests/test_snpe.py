@@ -82,7 +82,7 @@ def test_real_diagview_output(transcript, name, total_us, backend, count, last):
 
 
 def test_one_layer_on_the_cpu_is_a_fall_back(transcript):
-    text = transcript("diagview_2.37_dsp").replace("2152 cycles : DSP", "9 us : CPU")
+    text = transcript("diagview_2.37_dsp").replace("2152 cycles : DSP", "0 NONE : CPU")
     assert misplaced(parse_diagnosis(text), "dsp") == "SNPE ran sequential_1/dense_2_1/Softmax:OpId_42 on cpu, not dsp"
 
 
@@ -152,6 +152,7 @@ def test_the_example_gives_its_table_and_a_silent_fall_back_fails(user, lab, sdk
     first = user.cli(*command)
     assert list(first.variants) == ["phone/snpe/cpu/fp32", "phone/snpe/gpu/fp16", "phone/snpe/dsp/int8"]
     assert "prepare snpe in int8 for sm8550" in first.ran
+    assert b"\nper_channel 1\n" in (user / first["variants"][2]["model"]["path"]).read_bytes()
     assert not [note for note in first["notes"] if "cache" in note]
     for each in first["variants"]:
         latency = each["latency_ms"]

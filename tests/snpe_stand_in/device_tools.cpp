@@ -136,6 +136,7 @@ string choose_unit(const Dlc& dlc, const Words& outputs) {
   if (on_hexagon && exists("/sys/faults/fallback")) return "CPU";  // and it says nothing
   if ((on_hexagon && !dsp_starts()) || (unit == "AIP" && !has_hta())) fail(500, "Target runtime is not available.");
   if (on_hexagon && hexagon() < 69 && dlc.first("bits") == "0") fail(1002, "This DSP needs a quantized DLC.");
+  if (on_hexagon && hexagon() < 68 && dlc.lines.count("per_channel")) fail(1002, "This DSP has no per-channel weights.");
   if (unit == "AIP" && is_old() && dlc.first("hta").empty()) return "DSP";
   if (unit == "DSP" && hexagon() >= 68 &&
       (dlc.first("htp") != std::to_string(hexagon()) || split(dlc.first("htp_outputs"), ',') != outputs)) {
@@ -163,6 +164,7 @@ OrtSession* open_session(const Dlc& dlc) {
   check(api->CreateEnv(ORT_LOGGING_LEVEL_ERROR, "stand-in", &environment));
   check(api->CreateSessionOptions(&options));
   check(api->SetIntraOpNumThreads(options, 1));
+  check(api->AddSessionConfigEntry(options, "session.x64quantprecision", "1"));  // or it overflows without VNNI
   check(api->CreateSessionFromArray(environment, dlc.model.data(), dlc.model.size(), options, &session));
   return session;
 }

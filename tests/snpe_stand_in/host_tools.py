@@ -40,7 +40,7 @@ def save(path, version, facts, model):
     lines += [f"input {name} {len(shape)} {' '.join(map(str, shape))}" for name, shape in facts["inputs"].items()]
     lines += [f"output {name} {layer}" for name, layer in facts["outputs"].items()]
     lines += [f"layer {layer['name']} {layer['kind']}" for layer in facts["layers"]]
-    lines += [f"{key} {facts[key]}" for key in ("udo", "htp", "htp_outputs", "hta") if facts.get(key)]
+    lines += [f"{key} {facts[key]}" for key in ("udo", "htp", "htp_outputs", "hta", "per_channel") if facts.get(key)]
     Path(path).write_bytes("\n".join([*lines, "end\n"]).encode() + model)
 
 
@@ -152,7 +152,11 @@ def quantize(tool, version):
         weight_type=ort.QuantType.QInt8 if per_channel else ort.QuantType.QUInt8,
         extra_options={"UseQDQContribOps": wide},
     )
-    facts |= {"bits": args.act_bitwidth, "hta": int(getattr(args, "enable_hta", False))}
+    facts |= {
+        "bits": args.act_bitwidth,
+        "per_channel": int(per_channel),
+        "hta": int(getattr(args, "enable_hta", False)),
+    }
     if getattr(args, "enable_htp", False):
         outputs = [name for name, layer in facts["outputs"].items() if layer in layers]
         facts |= {"htp": HEXAGONS[args.htp_socs], "htp_outputs": ",".join(sorted(outputs))}

@@ -7,7 +7,7 @@ from edgepipe.engine.task import Json
 from edgepipe.errors import some_of
 
 _UNITS = {"CPU": "cpu", "GPU": "gpu", "DSP": "dsp", "HTP": "dsp", "AIP": "aip", "HTA": "aip"}
-_LAYER = re.compile(r"^\s*(\d+): (?:(.*) : )?(\d+) (us|cycles) ?: ([A-Za-z]\w*)\s*$", re.MULTILINE)
+_LAYER = re.compile(r"^\s*(\d+): (?:(.*) : )?(\d+) ?(\w*) *: ([A-Za-z]\w*)\s*$", re.MULTILINE)
 _SUBNET = re.compile(r"^\s*(?:(\w+) Subnet \d+|Subnet \d+ \((\w+)\)) ?: \d", re.MULTILINE)
 
 

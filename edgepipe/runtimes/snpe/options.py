@@ -29,6 +29,7 @@ class Options(Section):
         None, description="Default: the first that the SDK has, and that takes every flag."
     )
     channels_last: dict[str, bool] = Field({}, description="By tensor, where its shape cannot show the DLC's layout.")
+    per_channel: bool | None = Field(None, description="For weights. Default: on an HTP, if the quantizer can.")
     quantize_args: list[str] = Field([], description="For the quantizer.")
     prepare_args: list[str] = Field([], description="For the tool that makes the offline cache.")
     udo_configs: OneOrMore[SourceField] | None = Field(None, description="The JSON files of user-defined operators.")

@@ -14,6 +14,7 @@ from edgepipe.runtimes.snpe.tasks import MODEL_FILE
 from edgepipe.runtimes.snpe.tools import Tools
 
 QUANTIZERS = ("snpe-dlc-quant", "snpe-dlc-quantize", "qairt-quantizer")
+_PER_CHANNEL = "--use_per_channel_quantization"
 _PREPARE = "snpe-dlc-graph-prepare"
 
 
@@ -36,6 +37,10 @@ def quantize(context: HostContext) -> Made:
     ]
     if params["precision"] == "w8a16":
         arguments += [tools.flag(tool, "--act_bitwidth"), "16"]
+    # With one scale for each weight tensor, a deep network loses much more. Older DSPs take nothing else.
+    suits = params["for_htp"] and _PER_CHANNEL in tools.flags(tool)
+    if (suits if params["per_channel"] is None else params["per_channel"]) and _PER_CHANNEL not in params["args"]:
+        arguments += [tools.flag(tool, _PER_CHANNEL)]
     if packages:
         arguments += [tools.flag(tool, "--udo_package_path"), ",".join(packages)]
     if cache := params["cache"]:

@@ -76,6 +76,7 @@ def plan_finish(probe: Probe) -> Result:
     at_once = bool(cache) and Sdk.of(probe).is_first_generation
     if precision in QUANTIZED:
         settings = {"precision": precision, "args": options["quantize_args"], "keeps_float": params["keeps_float"]}
+        settings |= {"per_channel": options["per_channel"], "for_htp": bool(cache) and cache["unit"] == "htp"}
         settings |= caching if at_once else {"cache": None}
         add(f"quantize {label} to {precision}{for_chip * at_once}", "quantize", settings, inputs)
     if cache and not at_once:
