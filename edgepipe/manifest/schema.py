@@ -88,7 +88,10 @@ class Evaluation(DataSet):
 
 
 class Quantize(Section):
-    method: Literal["auto", "minmax"] = Field("auto", description="auto also leaves the graph's tail in float.")
+    method: Literal["auto", "minmax", "percentile", "mse", "kl", "vendor"] = Field(
+        "auto", description="auto repairs a model that plain ranges would ruin."
+    )
+    percentile: float = Field(99.99, gt=50, le=100, description="For the method of that name.")
     keep_float: OneOrMore[str] | None = Field(None, description="Patterns for the names or types of layers.")
 
 

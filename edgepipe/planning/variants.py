@@ -9,6 +9,7 @@ from edgepipe.measure.trial import TRACE
 from edgepipe.models.ready import READY
 from edgepipe.models.tasks import MODEL
 from edgepipe.planning.builder import Builder
+from edgepipe.planning.conversion import apart
 from edgepipe.planning.data import calibration_samples, one_calibration_sample, one_random_sample
 from edgepipe.planning.devices import RunnerTasks, plan_soc
 from edgepipe.planning.evaluation import EvaluationTasks, plan_labels, plan_score
@@ -73,19 +74,19 @@ def plan_variant(
 
 def _plan_conversion(builder: Builder, variant: Variant, runner: RunnerTasks, after: tuple[str, ...]) -> Output:
     runtime = runtime_named(variant.runtime)
+    recipe = plan_recipe(builder, variant) if variant.precision in QUANTIZED and not runtime.calibrates_itself else None
+    source = recipe.model if recipe else Output(MODEL)
     request = ModelRequest(
         label=variant.label,
         device=variant.device,
         libraries=Value(runner.bundle, "libraries") if runner.bundle else None,
         precision=variant.precision,
         convert_args=variant.convert_args,
-        canonical=Output(MODEL),
-        recipe=plan_recipe(builder, variant)
-        if variant.precision in QUANTIZED and not runtime.calibrates_itself
-        else None,
+        canonical=source,
+        recipe=recipe.recipe if recipe else None,
         calibration=lambda: Output(calibration_samples(builder)),
         soc=lambda: plan_soc(builder, runner.device),
-        fingerprints=lambda: plan_fingerprints(builder),
+        fingerprints=lambda: plan_fingerprints(builder, source),
         backend=runtime.backend_named(variant.backend) or variant.backend,
         options=variant.options,
         option_files=plan_option_files(builder, variant),
@@ -93,6 +94,9 @@ def _plan_conversion(builder: Builder, variant: Variant, runner: RunnerTasks, af
         sdk=runner.sdk,
     )
     model, making = runtime.model_tasks(request)
+    if source.task != MODEL:
+        renamed = apart(making, source)
+        model, making = Output(renamed[model.task].id), list(renamed.values())
     for task in making:
         builder.add(dataclasses.replace(task, after=(*task.after, *after)))
     builder.noting.append(model.task)

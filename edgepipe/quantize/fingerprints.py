@@ -1,7 +1,6 @@
 """Finds a converted model's tensors in the canonical one by their values. Converters rename and transpose them."""
 
 import json
-import shutil
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT
 from edgepipe.errors import TaskError
 from edgepipe.quantize.recipe import Recipe
-from edgepipe.runner.tensors import Array, Sample, read_samples
+from edgepipe.runner.tensors import Array, Sample, read_samples, write_samples
 
 _PRINTS, _SAMPLE = "fingerprints/prints.json", "fingerprints/sample.bin"
 _TOLERANCE = 1e-3  # of the tensor's own size
@@ -41,7 +40,8 @@ def take_fingerprints(context: Context) -> Made:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = onnxruntime.InferenceSession(model_file, options, providers=["CPUExecutionProvider"])
-    sample = next(read_samples(context.path("samples")))
+    # A blank one would leave many tensors alike.
+    sample = max(read_samples(context.path("samples")), key=lambda each: sum(np.unique(x).size for x in each.values()))
     try:
         tensors = sample | dict(
             zip((each.name for each in session.get_outputs()), session.run(None, sample), strict=True)
@@ -52,7 +52,7 @@ def take_fingerprints(context: Context) -> Made:
     prints = {name: _fingerprint(tensors[name]) for name in in_order if tensors[name].dtype == np.float32}
     (context.folder / _PRINTS).parent.mkdir()
     (context.folder / _PRINTS).write_text(json.dumps(prints))
-    shutil.copyfile(context.path("samples"), context.folder / _SAMPLE)
+    write_samples(context.folder / _SAMPLE, [sample])
     return Made({OUT: (context.folder / _PRINTS).parent})
 
 

@@ -53,12 +53,13 @@ def check_accuracy(probe: Probe) -> Result:
     judged = {name: each for name, each in outputs.items() if not gates["outputs"].get(name, {}).get("ignore")}
     failures, doubts = [], [why_unchecked(judged, bool(gates["metrics"])) if outputs else _NO_REFERENCE]
     for name, likeness in judged.items():
-        stated = {key: value for key, value in (gates | gates["outputs"].get(name, {})).items() if _is_threshold(key)}
-        # The largest element of a box or an embedding is no answer, so agreement on it counts only on request.
-        ranks = name == values["classifier"] or "min_agreement" in stated
-        limits = thresholds(probe.params["precision"], stated)
+        limits, ranks = limits_of(probe.params["precision"], gates, name, values["classifier"])
         failures += [f"{name}: {failure}" for failure in output_failures(likeness, limits, ranks)]
-        if "min_agreement" in stated and not likeness.discrete and likeness.confident < MIN_CONFIDENT_SAMPLES:
+        if (
+            "min_agreement" in _stated(gates, name)
+            and not likeness.discrete
+            and likeness.confident < MIN_CONFIDENT_SAMPLES
+        ):
             doubts.append(
                 f"{name}: min_agreement needs one score for each class, and {MIN_CONFIDENT_SAMPLES} samples where the "
                 f"float model is confident; there are {likeness.confident}"
@@ -75,8 +76,15 @@ def check_accuracy(probe: Probe) -> Result:
     return Result(value={"unchecked": "\n".join(filter(None, doubts)) or None})
 
 
-def _is_threshold(key: str) -> bool:
-    return key.startswith("min_") or key == "max_error"
+def limits_of(precision: str, gates: Json, output: str, classifier: str | None) -> tuple[dict[str, float], bool]:
+    """Also returns whether agreement counts. The largest element of a box or an embedding is no answer."""
+    stated = _stated(gates, output)
+    return thresholds(precision, stated), output == classifier or "min_agreement" in stated
+
+
+def _stated(gates: Json, output: str) -> dict[str, float]:
+    both = gates | gates["outputs"].get(output, {})
+    return {key: value for key, value in both.items() if key.startswith("min_") or key == "max_error"}
 
 
 def output_failures(likeness: Likeness, limits: dict[str, float], ranks: bool) -> Iterator[str]:

@@ -100,6 +100,7 @@ class Runtime:
     sdk: NativeSdk | None  # None with a `vendor_runner`
     count_macs: str  # (the adapter's trace, the model) -> multiply-accumulates (in int8, in all), or None
     calibrates_itself: bool = False
+    rounds_around_zero: bool = False  # its int8 has no zero points, and only at the inputs of weighted layers
     is_emulator: Callable[[Facts], bool] = lambda facts: False  # its answers count there, and it is not timed
     also_imports: tuple[str, ...] = ()  # distributions that a board needs beside `package` and numpy
     ready: ReadyFormat | None = None

@@ -72,6 +72,7 @@ RUNTIME = Runtime(
     adapter=f"{__package__}.adapter:NcnnAdapter",
     sdk=NativeSdk("ncnn/net.h", "ncnn", (), _RELEASES),
     count_macs=f"{__package__}.operators:count_macs",
+    rounds_around_zero=True,
     ready=ReadyFormat("ncnn", f"{__package__}.ready:adopt"),
     hardware_lacks=_hardware_lacks,
 )

@@ -109,6 +109,10 @@ class OnnxRuntime : public Adapter {
     const std::string optimization = setup["options"]["optimization"].text();
     settings.set("provider", "CPUExecutionProvider").set("optimization", optimization);
     if (setup["precision"].text() == "int8") {
+      // As it loads, ONNX Runtime would quantize a float layer that stands between two int8 ones.
+      Json usual = Json::object().set("optimization.disable_specified_optimizers", "WeightBiasQuantization");
+      for (const std::string& key : entries_.keys()) usual.set(key, entries_[key]);
+      entries_ = usual;
       Json exact = Json::object().set(EXACT_INT8, "1");
       for (const std::string& key : entries_.keys()) exact.set(key, entries_[key]);
       settings.set("session_on_x86_without_vnni", exact);

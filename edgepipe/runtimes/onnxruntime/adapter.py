@@ -22,6 +22,8 @@ _LEVELS = {
     "none": "ORT_DISABLE_ALL",
 }
 _EXACT_INT8 = "session.x64quantprecision"
+# As it loads, ONNX Runtime would quantize a float layer that stands between two int8 ones.
+_KEEP_FLOAT_LAYERS = {"optimization.disable_specified_optimizers": "WeightBiasQuantization"}
 
 # y = MatMulInteger(a: uint8, b: int8), serialized, because a device has no onnx package to build it.
 _PRODUCT_MODEL = bytes.fromhex(
@@ -63,7 +65,7 @@ class OnnxRuntimeAdapter:
         if not self._qnn and provider not in onnxruntime.get_available_providers():
             raise RunnerError(f"this ONNX Runtime has no {provider}; install a build that has, or use backend: cpu")
         is_cpu_int8 = (setup.backend, setup.precision) == ("cpu", "int8")
-        entries = {_EXACT_INT8: "1"} if is_cpu_int8 and saturates() else {}
+        entries = _KEEP_FLOAT_LAYERS | ({_EXACT_INT8: "1"} if saturates() else {}) if is_cpu_int8 else {}
         self._entries = entries | ({} if setup.backend == "cpu" else NO_FALLBACK) | setup.options.get("session", {})
         optimization = setup.options.get("optimization", "all")
         self._session = self._load(self._options(optimization))

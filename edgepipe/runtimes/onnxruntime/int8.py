@@ -9,21 +9,14 @@ from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT
 from edgepipe.quantize.qdq import write_qdq
-from edgepipe.quantize.recipe import Recipe
-
-# Those with an int8 kernel. Around any other, a quantize and a dequantize cost accuracy and gain nothing.
-_OPERATORS = [
-    *("Conv", "Gemm", "MatMul", "ConvTranspose", "Add", "Mul", "Relu", "Clip", "LeakyRelu", "Sigmoid", "Softmax"),
-    *("MaxPool", "AveragePool", "GlobalAveragePool", "Concat", "Split", "Slice", "Resize"),
-    *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"),
-]
+from edgepipe.quantize.recipe import INT8_TYPES, Recipe
 
 
 def write_int8(context: Context) -> Made:
     def settings(source: Path, recipe: Recipe) -> dict[str, Any]:
         return {
             "activation_type": QuantType.QUInt8,  # with int8 activations, x86 leaves many convolutions in float
-            "op_types_to_quantize": _OPERATORS,
+            "op_types_to_quantize": list(INT8_TYPES),
             "extra_options": {"OpTypesToExcludeOutputQuantization": ["Gemm"] * ("Gemm" in recipe.float_result_types)},
         }
 
