@@ -55,10 +55,15 @@ def examine(path: Path | None, settings: Sequence[str], observer: Observer) -> l
 
 
 def _host() -> Iterator[Finding]:
-    for package in filter(None, (runtime_named(name).package for name in runtime_names())):
-        version = tool_version(package)
-        missing = version == "not installed"
-        yield Finding(package, "problem" if missing else "ok", f"{version}; reinstall edgepipe" if missing else version)
+    for runtime in map(runtime_named, runtime_names()):
+        if not runtime.package:
+            continue
+        if (version := tool_version(runtime.package)) != "not installed":
+            yield Finding(runtime.package, "ok", version)
+        elif runtime.is_extra:
+            yield Finding(runtime.package, "note", f"{version}; install edgepipe's `{runtime.name}` extra to use it")
+        else:
+            yield Finding(runtime.package, "problem", f"{version}; reinstall edgepipe")
     try:
         free_mb = shutil.disk_usage(Cache().root).free // 10**6
     except EdgepipeError as error:

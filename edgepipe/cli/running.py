@@ -11,7 +11,7 @@ from edgepipe.cli.output import emit, json_option, say, settings_option, wants_j
 Command = Callable[..., None]
 
 
-def _manifest_options(command: Command) -> Command:
+def manifest_options(command: Command) -> Command:
     options = (
         click.argument("path", metavar="FILE", type=click.Path(path_type=Path, readable=False)),
         settings_option,
@@ -38,21 +38,21 @@ def _execute(**options: Any) -> None:
 
 
 @click.command()
-@_manifest_options
+@manifest_options
 def run(**options: Any) -> None:
     """Build, check accuracy, measure and report."""
     _execute(measures=True, **options)
 
 
 @click.command()
-@_manifest_options
+@manifest_options
 def build(**options: Any) -> None:
     """Run the steps and make the models. Measure nothing."""
     _execute(measures=False, **options)
 
 
 @click.command()
-@_manifest_options
+@manifest_options
 @click.option("--build", "build_only", is_flag=True, help="Plan `build` instead of `run`.")
 @click.option("--mermaid", is_flag=True, help="Print the graph as a Mermaid flowchart.")
 def plan(path: Path, settings: tuple[str], only: tuple[str], build_only: bool, mermaid: bool, **_: Any) -> None:

@@ -38,11 +38,8 @@ def _cells(variant: VariantResult, metrics: list[str]) -> dict[str, str | None]:
     no_share = "?" if variant.precision in QUANTIZED and variant.backend_used else None
     agreement, scores = (accuracy.agreement, accuracy.metrics) if accuracy else (None, {})
     several = latency and len(latency.means or latency.samples) > 1
-    doubts = (
-        {"emulated": variant.emulated, "throttled": latency.throttled, "disturbed": latency.disturbed}
-        if latency
-        else {}
-    )
+    doubts = {"emulated": variant.emulated and bool(latency or accuracy)}
+    doubts |= {"throttled": latency.throttled, "disturbed": latency.disturbed} if latency else {}
     no_speedup = next((word for word, holds in doubts.items() if holds), None)
     return {
         "variant": variant.id,

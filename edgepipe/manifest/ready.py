@@ -1,5 +1,6 @@
 """A source that some runtimes load as it is."""
 
+import posixpath
 from dataclasses import dataclass
 
 from edgepipe.manifest.schema import Manifest
@@ -36,14 +37,18 @@ class Ready:
         return f"{self.name} runs as it is, in {self.precision}; for {precision}, name its original as the source"
 
 
+def file_name(manifest: Manifest) -> str:
+    assert manifest.model
+    source = manifest.model.source
+    if source.scheme is not Scheme.STEP or source.member:
+        return source.file_name
+    step, _, output = source.location.partition("/")
+    return posixpath.basename(manifest.steps[step].outputs.get(output, "")) if step in manifest.steps else ""
+
+
 def ready_format(manifest: Manifest) -> str | None:
     """By the manifest alone, since the file may not exist yet."""
-    model = manifest.model
-    if model is None:
+    if (model := manifest.model) is None:
         return None
-    name = model.source.file_name
-    if model.source.scheme is Scheme.STEP and not model.source.member:
-        step, _, output = model.source.location.partition("/")
-        name = manifest.steps[step].outputs.get(output, "") if step in manifest.steps else ""
-    by_name = next((kind for kind in READY_FORMATS if name.lower().endswith(SUFFIXES[kind])), None)
+    by_name = next((kind for kind in READY_FORMATS if file_name(manifest).lower().endswith(SUFFIXES[kind])), None)
     return kind if (kind := model.format or by_name) in READY_FORMATS else None

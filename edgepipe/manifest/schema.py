@@ -131,7 +131,7 @@ QuantizeField = Annotated[Quantize, stands_for(SHORT_FORMS["quantize",])]
 
 class RuntimeEntry(Section):
     runtime: str | None = Field(None, description="Default: the label.")
-    backend: OneOrMore[str] = ["cpu"]
+    backend: OneOrMore[str] | None = Field(None, description="Default: cpu, where the runtime has that.")
     precision: OneOrMore[Precision] | None = Field(None, description="Default: the first that the backend can run.")
     threads: OneOrMore[Annotated[int, Field(ge=1, le=1024)]] | None = Field(None, description="Default: up to 4.")
     cores: OneOrMore[Literal["all", "big", "little"]] | None = None

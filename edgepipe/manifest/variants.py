@@ -85,6 +85,9 @@ def expand_variants(
                     continue
                 elif variant.untouched and variant.convert_args and ready and ready.precision:
                     report((*at, "convert"), f"{ready.name} runs as it is, so no converter takes these; remove them")
+                elif fault := _method_fault(variant, runtime):
+                    report((*at, "quantize") if entry.quantize else ("quantize",), fault)
+                    break
                 elif variant.precision in QUANTIZED and not variant.untouched and nodes.get("calibration") is None:
                     report(
                         (*at, "precision"),
@@ -95,10 +98,24 @@ def expand_variants(
     return list(variants.values())
 
 
+def _method_fault(variant: Variant, runtime: Runtime) -> str | None:
+    method = variant.quantize.method
+    if variant.precision not in QUANTIZED or variant.untouched:
+        return None
+    if runtime.calibrates_itself:
+        is_own = method in ("auto", "minmax", "vendor")
+        return None if is_own else f"{runtime.name} calibrates itself, with min/max; give it `quantize: vendor`"
+    if method == "vendor" and not runtime.has_calibrator:
+        return f"{runtime.name} has no calibrator that edgepipe can install; give it another method"
+    if method == "vendor" and variant.quantize.keep_float:
+        return "a vendor's calibrator takes no `keep_float`; choose another method"
+    return None
+
+
 def _entry_faults(
     entry: RuntimeEntry, runtime: Runtime, manifest: Manifest, nodes: Table
 ) -> Iterator[tuple[Keys, str]]:
-    for index, backend in enumerate(entry.backend):
+    for index, backend in enumerate(entry.backend or ()):
         if not runtime.backend_named(backend) and backend.lower() not in GENERIC_BACKENDS:
             yield ("backend", index), unknown("backend", backend, [*runtime.precisions, *GENERIC_BACKENDS])
     devices = written_keys(nodes, "devices") or manifest.devices
@@ -123,7 +140,9 @@ def _variants_of(
     sources = _sources(options)
     settings = options.model_dump(exclude={str(name) for name, _ in sources})
     quantize, gates = _overlay(manifest.quantize, entry.quantize), _overlay(manifest.gates, entry.gates)
-    for device, backend in itertools.product(entry.devices or manifest.devices, entry.backend):
+    for device, backend in itertools.product(
+        entry.devices or manifest.devices, entry.backend or [runtime.default_backend]
+    ):
         own_name = runtime.backend_named(backend)
         possible = runtime.precisions[own_name] if own_name else ()
         usual: Any = (
@@ -153,7 +172,7 @@ def _variants_of(
                 convert_args=entry.convert.args,
                 quantize=quantize,
                 gates=gates,
-                from_lists=len(entry.backend) > 1 or len(entry.precision or ()) > 1 or unread,
+                from_lists=len(entry.backend or ()) > 1 or len(entry.precision or ()) > 1 or unread,
                 impossible=unfit or (reason if own_name and precision not in possible else None),
                 untouched=bool(ready and ready.goes_untouched(runtime, own_name or "", precision, entry.convert.args)),
             )

@@ -41,6 +41,12 @@ def axes_between(canonical: Shape, own: Shape, stated: list[int] | None = None) 
     return same if flat and math.prod(own) == math.prod(canonical) else None
 
 
+def with_batch_of(shape: Json, port: Json) -> Json:
+    """A port with `any_batch` takes it from the canonical tensor."""
+    takes = port.get("any_batch") and port["shape"] and is_fixed(shape) and len(shape) == len(port["shape"])
+    return port | {"shape": [shape[0], *port["shape"][1:]]} if takes else port
+
+
 def match_ports(probe: Probe) -> Result:
     """The file's signature in the canonical model's order, each tensor with its `stands_for`."""
     canonical, own = probe.values["canonical"], probe.values["own"] or probe.values["canonical"]
@@ -57,6 +63,7 @@ def pair(side: str, canonical: list[Json], own: list[Json]) -> list[Json]:
     free, paired = list(own), {}
 
     def fits(wanted: Json, port: Json) -> bool:
+        port = with_batch_of(wanted["shape"], port)
         known = is_fixed(wanted["shape"]) and is_fixed(port["shape"])
         return not known or axes_between(wanted["shape"], port["shape"]) is not None
 
@@ -68,6 +75,7 @@ def pair(side: str, canonical: list[Json], own: list[Json]) -> list[Json]:
         for wanted in canonical:
             if wanted["name"] not in paired and (port := next((each for each in free if test(wanted, each)), None)):
                 free.remove(port)
+                port = with_batch_of(wanted["shape"], port)
                 shape = port["shape"] if is_fixed(port["shape"]) or side == "outputs" else wanted["shape"]
                 paired[wanted["name"]] = port | {"shape": shape, "stands_for": wanted["name"]}
     for wanted in canonical:

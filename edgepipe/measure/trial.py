@@ -44,6 +44,6 @@ def count_int8(context: Context) -> Made:
     if counts and not counts[0]:
         raise TaskError(
             f"{runtime.name} runs none of this model's multiplications in int8, so its numbers would be those "
-            "of float. Check `keep_float` and the runtime's options, or ask for fp32 only."
+            "of float. It may have no int8 form of these layers. Check `keep_float`, or ask for fp32 only."
         )
     return Made(value=counts and counts[0] / counts[1])

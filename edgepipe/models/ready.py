@@ -7,6 +7,7 @@ from edgepipe.engine.result import Result
 from edgepipe.engine.task import OUT, Json, Kind, Needs, Output, Process, Task, Value
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError, unknown
+from edgepipe.measure.ports import with_batch_of
 from edgepipe.models.formats import MNN, NCNN, obvious_fault
 from edgepipe.models.tasks import MODEL, ModelSource, beside, file_task
 from edgepipe.runtimes.registry import readers_of, runtime_named
@@ -72,8 +73,11 @@ def stand_in(probe: Probe) -> Result:
         if name := next((name for name in stated if name not in known), None):
             raise InputError(f"model.{where}: {unknown(where[:-1], name, known)}")
     for name, tensor in inputs.items():
-        if shapes.get(name) and tensor["shape"] not in (None, shapes[name]):
-            raise InputError(f"model.inputs.{name}.shape is {shapes[name]}, but the file fixes it as {tensor['shape']}")
+        own = next(each for each in probe.values["own"]["inputs"] if each["name"] == name)
+        if shapes.get(name) and with_batch_of(shapes[name], own)["shape"] not in (None, shapes[name]):
+            raise InputError(
+                f"model.inputs.{name}.shape is {shapes[name]}, but the file runs as it is, with {tensor['shape']}"
+            )
         tensor["shape"] = shapes.get(name) or tensor["shape"]
         if tensor["shape"] is None:
             example = f'`model: {{inputs: {{"{name}": {{shape: [1, …]}}}}}}`'

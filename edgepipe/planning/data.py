@@ -73,18 +73,19 @@ def _choose(
     builder.add(task, notes=True)
 
 
-def _spec(preprocess: Preprocess | None) -> Json:
+def preprocess_spec(preprocess: Preprocess | None) -> Json:
     return preprocess and preprocess.model_dump(exclude={"function"})
 
 
-def _own_preprocess(builder: Builder) -> dict[str, Value]:
+def own_preprocess(builder: Builder) -> dict[str, Value]:
     return {} if builder.manifest.preprocess or ONNX_FILE not in builder.tasks else {"source": Value(ONNX_FILE)}
 
 
-def _input_settings(builder: Builder) -> Json:
+def input_settings(builder: Builder) -> Json:
     assert builder.manifest.model
     return {
-        name: each.model_dump(mode="json", exclude={"shape", "preprocess"}) | {"preprocess": _spec(each.preprocess)}
+        name: each.model_dump(mode="json", exclude={"shape", "preprocess"})
+        | {"preprocess": preprocess_spec(each.preprocess)}
         for name, each in builder.manifest.model.inputs.items()
     }
 
@@ -101,13 +102,13 @@ def _samples(builder: Builder, task_id: str, files: Output, crops: int) -> str:
         task_id,
         "edgepipe.data.samples:make_samples",
         params={
-            "inputs": _input_settings(builder),
-            "preprocess": _spec(preprocess),
+            "inputs": input_settings(builder),
+            "preprocess": preprocess_spec(preprocess),
             "crops": crops,
             "function": function and function.name,
         },
         inputs=inputs,
-        values={"inputs": Value(MODEL, "inputs"), "kind": Value(files.task, "kind"), **_own_preprocess(builder)},
+        values={"inputs": Value(MODEL, "inputs"), "kind": Value(files.task, "kind"), **own_preprocess(builder)},
         after=builder.guard(("preprocess",)),
         needs=needs,
     )
@@ -121,10 +122,10 @@ def _random_samples(builder: Builder, task_id: str, count: int) -> str:
         "edgepipe.data.random_inputs:make_random",
         params={
             "count": count,
-            "inputs": _input_settings(builder),
-            "preprocess": None if preprocess and preprocess.function else _spec(preprocess),
+            "inputs": input_settings(builder),
+            "preprocess": None if preprocess and preprocess.function else preprocess_spec(preprocess),
         },
-        values={"inputs": Value(MODEL, "inputs"), **_own_preprocess(builder)},
+        values={"inputs": Value(MODEL, "inputs"), **own_preprocess(builder)},
         after=builder.guard(("preprocess",), ("evaluation",), ("calibration",)),
         needs=Needs(Process.SHARED, memory_mb=100, tools=("numpy",)),
     )

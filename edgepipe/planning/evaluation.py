@@ -14,7 +14,7 @@ from edgepipe.models.tasks import MODEL
 from edgepipe.planning.builder import Builder
 from edgepipe.planning.data import EVALUATION_FILES, evaluation_crops, evaluation_samples, has_real_data
 from edgepipe.planning.devices import RunnerTasks, plan_device
-from edgepipe.planning.running import place
+from edgepipe.planning.running import Placement, place
 from edgepipe.runtimes.registry import REFERENCE
 from edgepipe.sources.source import Scheme
 from edgepipe.sources.tasks import fetch
@@ -37,12 +37,16 @@ def plan_evaluation(builder: Builder, model: Model, has_reference: bool) -> Eval
     real = has_real_data(builder)
     if not has_reference:
         return EvaluationTasks(real, samples, classifier, None, None, None)
-    host = plan_device(builder, "this machine", Device(url=LOCAL, timeout_seconds=_REFERENCE_SECONDS))
-    placement = place(builder, "the float reference", Output(MODEL), RunnerTasks(host, "onnxruntime", None), REFERENCE)
+    placement = place_reference(builder, "the float reference", MODEL)
     reference = builder.add(placement.inference(Output(samples), after=(classifier,)))
     labels = plan_labels(builder, classifier, reference)
     score = plan_score(builder, placement.name, reference, samples, classifier, labels)
     return EvaluationTasks(real, samples, classifier, reference, labels, score)
+
+
+def place_reference(builder: Builder, name: str, model: str) -> Placement:
+    host = plan_device(builder, "this machine", Device(url=LOCAL, timeout_seconds=_REFERENCE_SECONDS))
+    return place(builder, name, Output(model), RunnerTasks(host, "onnxruntime", None), REFERENCE, canonical=model)
 
 
 def plan_downloads(builder: Builder) -> None:

@@ -3,7 +3,7 @@
 import posixpath
 
 from edgepipe.engine.result import Outcome
-from edgepipe.manifest.ready import Ready, ready_format
+from edgepipe.manifest.ready import Ready, file_name, ready_format
 from edgepipe.manifest.schema import Model
 from edgepipe.models.formats import MNN, NCNN
 from edgepipe.models.ready import READY, ready_tasks, stand_in_task
@@ -33,14 +33,14 @@ def read_ready(builder: Builder, model: Model, outcome: Outcome) -> Ready:
     precision = own.get("precision")
     shapes = {each["name"]: each["shape"] for each in own.get("inputs", [])}
     resized = any(each.shape not in (None, shapes.get(name)) for name, each in model.inputs.items())
-    cut = set(model.outputs or ()) - {each["name"] for each in own.get("outputs", [])}
+    cut = model.outputs and set(model.outputs) != {each["name"] for each in own.get("outputs", [])}
     return Ready(
-        name=posixpath.basename(model.source.shown),
+        name=file_name(builder.manifest),
         format=kind,
         precision=precision,
         operators=frozenset(own.get("operators", ())),
         imported=own.get("is_float", False) and not model.reference,
-        changed=resized or bool(cut),
+        changed=bool(cut) or (resized and own.get("is_float", False)),
     )
 
 

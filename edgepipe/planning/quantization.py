@@ -18,12 +18,14 @@ _TOOLS = ("onnx", "onnxruntime", "numpy")
 
 
 @dataclass(frozen=True)
-class RecipeTasks:
-    recipe: Output
-    model: Output  # the float model that it is for: the canonical one, unless a repair rewrote that
+class FloatSource:
+    """What a variant is made of."""
+
+    model: Output  # the canonical one, unless a repair rewrote that
+    recipe: Output | None
 
 
-def plan_recipe(builder: Builder, variant: Variant) -> RecipeTasks:
+def plan_recipe(builder: Builder, variant: Variant) -> FloatSource:
     settings, manifest = variant.quantize.model_dump(), builder.manifest
     repairs = settings["method"] == "auto" and variant.precision == "int8"
     judge = _judge(builder, variant) if repairs else None
@@ -40,7 +42,7 @@ def plan_recipe(builder: Builder, variant: Variant) -> RecipeTasks:
     )
     recipe = Output(builder.add(task, notes=True))
     if not repairs:
-        return RecipeTasks(recipe, Output(MODEL))
+        return FloatSource(Output(MODEL), recipe)
     choose = Task(
         f"float model{whose}",
         f"{__name__}:choose_model",
@@ -48,19 +50,20 @@ def plan_recipe(builder: Builder, variant: Variant) -> RecipeTasks:
         inputs={"canonical": Output(MODEL), REWRITTEN: Output(task.id, REWRITTEN)},
         values={"is_rewritten": Value(task.id, "is_rewritten")},
     )
-    return RecipeTasks(recipe, Output(builder.add(choose)))
+    return FloatSource(Output(builder.add(choose)), recipe)
 
 
 def choose_model(probe: Probe) -> Result:
     return Result({OUT: probe.inputs[REWRITTEN if probe.values["is_rewritten"] else "canonical"]})
 
 
-def plan_ranking(builder: Builder, variant: Variant, tasks: RecipeTasks) -> str:
+def plan_ranking(builder: Builder, variant: Variant, source: FloatSource) -> str:
+    assert source.recipe
     task = Task(
         f"rank the layers of {variant.label}",
         "edgepipe.quantize.search:rank_layers",
         params={"judge": _judge(builder, variant)},
-        inputs={"model": tasks.model, "recipe": tasks.recipe, **_held_out()},
+        inputs={"model": source.model, "recipe": source.recipe, **_held_out()},
         needs=Needs(Process.SHARED, _CORES, 300, {"model": 6}, tools=_TOOLS),
     )
     return builder.add(task)

@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 
 from edgepipe.engine.task import Json, Kind, Needs, Output, Task, Value
+from edgepipe.manifest.variants import Variant
 from edgepipe.measure.configure import DEFAULT_THREADS
 from edgepipe.models.tasks import MODEL
 from edgepipe.planning.builder import Builder
@@ -20,6 +21,7 @@ class Placement:
     runner: RunnerTasks
     needs: Needs
     ports: str
+    canonical: str  # its value is the signature that samples and answers have on the host
 
     def task(self, verb: str, function: str, inputs: dict[str, Output], after: tuple[str, ...] = ()) -> Task:
         values = {"configured": Value(self.configure), "signature": Value(self.ports)}
@@ -37,13 +39,28 @@ class Placement:
             Kind.PROBE,
             {"side": side, "samples": [samples]},
             inputs={"samples": Output(samples)},
-            values={"ports": Value(self.ports), "canonical": Value(MODEL)},
+            values={"ports": Value(self.ports), "canonical": Value(self.canonical)},
         )
         return Output(builder.add(task))
 
 
+def place_variant(
+    builder: Builder, variant: Variant, model: Output, runner: RunnerTasks, canonical: str = MODEL
+) -> Placement:
+    settings = {
+        key: getattr(variant, key) for key in ("runtime", "backend", "precision", "threads", "cores", "options")
+    }
+    return place(builder, variant.id, model, runner, settings, builder.guard(("runtimes", variant.label)), canonical)
+
+
 def place(
-    builder: Builder, name: str, model: Output, runner: RunnerTasks, settings: Json, after: tuple[str, ...] = ()
+    builder: Builder,
+    name: str,
+    model: Output,
+    runner: RunnerTasks,
+    settings: Json,
+    after: tuple[str, ...] = (),
+    canonical: str = MODEL,
 ) -> Placement:
     """`settings` has a runtime, backend, precision, threads, cores and options."""
     assert runner.device.probe
@@ -60,6 +77,6 @@ def place(
         f"match the ports of {name}",
         "edgepipe.measure.ports:match_ports",
         Kind.PROBE,
-        values={"canonical": Value(MODEL), "own": Value(model.task)},
+        values={"canonical": Value(canonical), "own": Value(model.task)},
     )
-    return Placement(name, builder.add(configure), model, runner, needs, builder.add(ports))
+    return Placement(name, builder.add(configure), model, runner, needs, builder.add(ports), canonical)

@@ -9,15 +9,13 @@ from edgepipe.measure.trial import TRACE
 from edgepipe.models.ready import READY
 from edgepipe.models.tasks import MODEL
 from edgepipe.planning.builder import Builder
-from edgepipe.planning.conversion import apart
-from edgepipe.planning.data import calibration_samples, one_calibration_sample, one_random_sample
-from edgepipe.planning.devices import RunnerTasks, plan_soc
+from edgepipe.planning.conversion import plan_conversion, plan_float_source
+from edgepipe.planning.data import one_calibration_sample, one_random_sample
+from edgepipe.planning.devices import RunnerTasks
 from edgepipe.planning.evaluation import EvaluationTasks, plan_labels, plan_score
-from edgepipe.planning.quantization import plan_fingerprints, plan_recipe
-from edgepipe.planning.running import Placement, place
-from edgepipe.planning.vendors import plan_option_files
-from edgepipe.runtimes.registry import runtime_named
-from edgepipe.runtimes.runtime import QUANTIZED, ModelRequest
+from edgepipe.planning.quantization import FloatSource
+from edgepipe.planning.running import Placement, place_variant
+from edgepipe.runtimes.runtime import QUANTIZED
 
 
 @dataclass
@@ -27,6 +25,7 @@ class VariantTasks:
     variant: Variant
     runner: RunnerTasks | None = None
     model: Output | None = None
+    source: FloatSource | None = None
     configure: str | None = None
     trial: str | None = None
     share: str | None = None
@@ -41,15 +40,16 @@ def plan_variant(
     builder: Builder, variant: Variant, runner: RunnerTasks, evaluation: EvaluationTasks | None
 ) -> VariantTasks:
     quantized = variant.precision in QUANTIZED
-    after = builder.guard(("runtimes", variant.label))
-    model = Output(READY) if variant.untouched else _plan_conversion(builder, variant, runner, after)
-    tasks = VariantTasks(variant, runner, model)
+    tasks, model = VariantTasks(variant, runner), Output(READY)
+    if not variant.untouched:
+        tasks.source = plan_float_source(builder, variant)
+        model = plan_conversion(builder, variant, runner, tasks.source)
+    tasks.model = model
     # An int8 model must run once, to show which of its layers really are int8.
     sample = (one_random_sample if variant.untouched else one_calibration_sample)(builder) if quantized else None
     if runner.device.probe is None:
         return tasks
-    keys = ("runtime", "backend", "precision", "threads", "cores", "options")
-    placement = place(builder, variant.id, model, runner, {key: getattr(variant, key) for key in keys}, after)
+    placement = place_variant(builder, variant, model, runner)
     trial = placement.task(
         "load", "trial:try_model", {"samples": placement.translated(builder, "inputs", sample)} if sample else {}
     )
@@ -70,37 +70,6 @@ def plan_variant(
         gate = _plan_checks(builder, tasks, placement.translated(builder, "outputs", tasks.inference).task, evaluation)
         tasks.timings = _plan_timings(builder, placement, samples, tasks.inference, gate)
     return tasks
-
-
-def _plan_conversion(builder: Builder, variant: Variant, runner: RunnerTasks, after: tuple[str, ...]) -> Output:
-    runtime = runtime_named(variant.runtime)
-    recipe = plan_recipe(builder, variant) if variant.precision in QUANTIZED and not runtime.calibrates_itself else None
-    source = recipe.model if recipe else Output(MODEL)
-    request = ModelRequest(
-        label=variant.label,
-        device=variant.device,
-        libraries=Value(runner.bundle, "libraries") if runner.bundle else None,
-        precision=variant.precision,
-        convert_args=variant.convert_args,
-        canonical=source,
-        recipe=recipe.recipe if recipe else None,
-        calibration=lambda: Output(calibration_samples(builder)),
-        soc=lambda: plan_soc(builder, runner.device),
-        fingerprints=lambda: plan_fingerprints(builder, source),
-        backend=runtime.backend_named(variant.backend) or variant.backend,
-        options=variant.options,
-        option_files=plan_option_files(builder, variant),
-        quantize=variant.quantize.model_dump(),
-        sdk=runner.sdk,
-    )
-    model, making = runtime.model_tasks(request)
-    if source.task != MODEL:
-        renamed = apart(making, source)
-        model, making = Output(renamed[model.task].id), list(renamed.values())
-    for task in making:
-        builder.add(dataclasses.replace(task, after=(*task.after, *after)))
-    builder.noting.append(model.task)
-    return model
 
 
 def _plan_checks(builder: Builder, tasks: VariantTasks, outputs: str, evaluation: EvaluationTasks) -> str:

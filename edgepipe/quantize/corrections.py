@@ -18,13 +18,10 @@ _SIGMOID_IS_FLAT = 10  # there, a swish is within 0.0005 of its limit
 
 def without_saturation(network: Network, outline: Outline, seen: dict[str, Seen]) -> dict[str, Seen]:
     """Clamps each tensor to where the layers that read it still tell its values apart."""
-    readers, found = collections.defaultdict(list), dict(seen)
+    readers, found = collections.defaultdict(list), outline.with_fused(seen)
     for node in network.graph.node:
         for name in reads(node):
             readers[name].append(node)
-    for name in reversed(outline.fused):
-        if outline.fused[name] in found:
-            found[name] = found[outline.fused[name]]
     for name in found.keys() - {each.name for each in network.graph.output}:
         gates = {node.output[0] for node in readers[name] if node.op_type.endswith("Sigmoid")}
         lows, highs = zip(

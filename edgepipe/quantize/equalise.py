@@ -15,6 +15,7 @@ from onnx import helper
 from edgepipe.models.graph import keep_only, reads
 from edgepipe.quantize.network import Network, attribute, output_axis
 from edgepipe.quantize.outline import Outline
+from edgepipe.quantize.recipe import RESCALE
 from edgepipe.quantize.statistics import Seen
 from edgepipe.runner.tensors import Array
 
@@ -175,7 +176,7 @@ class Equaliser:
 
     def _multiply(self, made: Network, source: str, factors: Array, target: str) -> onnx.NodeProto:
         rank = len(self._outline.shape(source) or self._outline.shape(target) or ())
-        node = helper.make_node("Mul", [source], [target], f"{target}/rescale")
+        node = helper.make_node("Mul", [source], [target], target + RESCALE)
         made.replace_input(node, 1, factors.reshape(1, -1, *[1] * (rank - 2)), "factors")
         return node
 

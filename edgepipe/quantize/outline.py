@@ -2,11 +2,14 @@
 
 import collections
 from dataclasses import dataclass
+from typing import TypeVar
 
 import onnx
 
 from edgepipe.models.graph import dims_of, reads
 from edgepipe.models.macs import macs_of
+
+T = TypeVar("T")
 
 WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
 _FUSED_ACTIVATIONS = ("Relu", "Clip")
@@ -34,7 +37,6 @@ class Outline:
             [*(name for node in graph.node for name in reads(node)), *(each.name for each in graph.output)]
         )
         produced = {name for node in graph.node for name in node.output}
-        # A tensor that only an activation reads takes that one's range.
         self.fused = {
             node.input[0]: node.output[0]
             for node in graph.node
@@ -63,6 +65,15 @@ class Outline:
         dims = self.dims.get(name)
         fixed = [size for size in dims or () if isinstance(size, int)]
         return fixed if fixed == dims else None
+
+    def past_activations(self, name: str) -> str:
+        while name in self.fused:
+            name = self.fused[name]
+        return name
+
+    def with_fused(self, known: dict[str, T]) -> dict[str, T]:
+        """A tensor that only an activation reads takes what is known of that one's result."""
+        return known | {name: known[last] for name in self.fused if (last := self.past_activations(name)) in known}
 
     def feeding_weighted(self) -> set[str]:
         """The layers whose results reach a layer with weights."""

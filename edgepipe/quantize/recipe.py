@@ -12,6 +12,9 @@ HELD_OUT, ANSWERS = "held out", "answers"
 REWRITTEN = "rewritten"
 """An output of the task that makes a recipe: the float model that the recipe is for, or else an empty folder."""
 
+RESCALE = "/rescale"
+"""Ends the name of each Mul that a repair adds."""
+
 # Those with an int8 kernel. Around any other, a quantize and a dequantize cost accuracy and gain nothing.
 MOVING_TYPES = (
     *("MaxPool", "AveragePool", "GlobalAveragePool", "Concat", "Split", "Slice", "Resize"),

@@ -69,7 +69,7 @@ def rank_layers(context: Context) -> Made:
     network = Network(context.readable("model", "model/model.onnx"))
     outline = network.outline()
     scores = _simulator(context, outline).sensitivities(network, outline, read_recipe(context.path("recipe")))
-    return Made(value={name: each.cosine for name, each in sorted(scores.items(), key=lambda each: -each[1].strain)})
+    return Made(value=[[name, each.cosine] for name, each in sorted(scores.items(), key=lambda each: -each[1].strain)])
 
 
 def _simulator(context: Context, outline: Outline) -> Simulator:

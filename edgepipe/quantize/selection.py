@@ -14,10 +14,7 @@ _MASK_SIZE = 1e4  # attention masks hold values this large, or larger, and would
 
 def select(outline: Outline, ranges: Ranges, wanted: Collection[str], float_tail: bool, lean: bool = False) -> Recipe:
     """`wanted` stay in float. With `lean`, so does all else that no int8 layer needs."""
-    layers, fused, ranges = outline.layers, outline.fused, dict(ranges)
-    for name in reversed(fused):
-        if fused[name] in ranges:
-            ranges[name] = ranges[fused[name]]
+    layers, fused, ranges = outline.layers, outline.fused, outline.with_fused(ranges)
     feeding, kept = outline.feeding_weighted(), {*wanted, *_masking(layers)}
     from_int8: set[str] = set()
     for layer in layers:

@@ -43,9 +43,7 @@ def align_labels(context: Context) -> Made:
             if offset and context.params["offset"] is None:
                 notes.append(f"evaluation: labels are shifted by {offset:+} to match the model; see `label_offset`")
             if np.mean(np.equal(labels, predicted)) < min(0.1, 2 / outputs + 0.02):
-                notes.append(
-                    "evaluation: the float model itself misses nearly every label; check them and `preprocess`"
-                )
+                notes.append("evaluation: the model misses nearly every label; check them and `preprocess`")
     target = context.folder / "labels.json"
     target.write_text(json.dumps({"labels": found.get("document", labels or None), "are_classes": offset is not None}))
     return Made({OUT: target}, {"notes": notes, "offset": offset})

@@ -16,6 +16,7 @@ from edgepipe.errors import ExitCode, GateError, UnavailableError
 from edgepipe.manifest.load import Loaded
 from edgepipe.planning.plan import Plan
 from edgepipe.planning.variants import VariantTasks
+from edgepipe.quantize.recipe import REWRITTEN
 from edgepipe.results.document import Document, Failure, Status, StepResult, VariantResult
 from edgepipe.results.latency import add_speedups
 from edgepipe.results.notes import collect_notes
@@ -23,6 +24,7 @@ from edgepipe.results.provenance import provenance
 from edgepipe.results.publish import Publisher, open_publisher
 from edgepipe.results.variants import VariantReader
 from edgepipe.runtimes.registry import runtime_named
+from edgepipe.runtimes.runtime import BESIDE
 from edgepipe.sources.tasks import step_id
 
 RESULTS_FILE = "results.json"
@@ -79,6 +81,7 @@ class Recorder:
             return
         model_files = {name.partition("/")[2]: blob for name, blob in tree.files.items()}
         files = model_files | (self.outcomes[tasks.trial].result.outputs[OUT].files if tasks.trial else {})
+        files |= self._beside(tasks)
         device, label, *rest = result.id.split("/")
         checked = self.folder / "models" / device / label / "-".join(rest)
         # A model that nothing has proved right never takes the place of one that passed.
@@ -94,6 +97,17 @@ class Recorder:
         else:
             publisher.publish(folder := unchecked, files)
         result.model.path = _shown(folder / runtime_named(result.runtime).model_file.partition("/")[2])
+
+    def _beside(self, tasks: VariantTasks) -> dict[str, Blob]:
+        assert tasks.model
+        tree = self.outcomes[tasks.model.task].result.outputs.get(BESIDE)
+        files = {name.partition("/")[2]: blob for name, blob in tree.files.items()} if tree else {}
+        if tasks.source and tasks.source.recipe:
+            made = self.outcomes[tasks.source.recipe.task].result.outputs
+            files |= made[OUT].files | {
+                f"float/{name.partition('/')[2]}": blob for name, blob in made[REWRITTEN].files.items()
+            }
+        return files
 
     def _publish_runner(self, publisher: Publisher, tasks: VariantTasks, result: VariantResult) -> None:
         trees = self.outcomes[tasks.runner.bundle].result.outputs if tasks.runner and tasks.runner.bundle else {}

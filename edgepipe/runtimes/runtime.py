@@ -15,6 +15,8 @@ from edgepipe.toolchains.installed import InstalledSdk
 
 GENERIC_BACKENDS = ("cpu", "gpu", "npu")
 QUANTIZED = ("int8", "w8a16")
+BESIDE = "beside"
+"""A second output that a model's task may have: files that are published with the model, and never deployed."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ class NativeSdk:
     releases: Mapping[str, tuple[Release, ...]]  # by platform, such as android-aarch64
     required_libraries: tuple[str, ...] = ()  # linked too
     plugins: tuple[str, ...] = ()  # files that it opens as it runs, sent along where the SDK has them
+    firmware: str | None = None  # a pattern for files that another processor loads, sent along as they are
 
 
 @dataclass(frozen=True)
@@ -99,13 +102,24 @@ class Runtime:
     adapter: str | None  # for the Python runner
     sdk: NativeSdk | None  # None with a `vendor_runner`
     count_macs: str  # (the adapter's trace, the model) -> multiply-accumulates (in int8, in all), or None
-    calibrates_itself: bool = False
+    calibrates_itself: bool = False  # always
+    has_calibrator: bool = False  # for `method: vendor`, which gives its request no recipe
     rounds_around_zero: bool = False  # its int8 has no zero points, and only at the inputs of weighted layers
     is_emulator: Callable[[Facts], bool] = lambda facts: False  # its answers count there, and it is not timed
+    is_extra: bool = False  # its package is no part of the base install
     also_imports: tuple[str, ...] = ()  # distributions that a board needs beside `package` and numpy
     ready: ReadyFormat | None = None
     hardware_lacks: Callable[[str, str, Facts], str | None] = lambda backend, precision, facts: None
     vendor_runner: VendorRunner | None = None  # it chooses its own threads and cores
+
+    @property
+    def adapter_folder(self) -> str:
+        """A runtime may run through another one's adapters."""
+        return self.adapter.split(".")[2] if self.adapter else self.name
+
+    @property
+    def default_backend(self) -> str:
+        return next(filter(self.backend_named, GENERIC_BACKENDS))
 
     def takes_threads(self, backend: str) -> bool:
         return not self.vendor_runner and self.backend_named(backend) == self.backend_named("cpu")
@@ -113,3 +127,8 @@ class Runtime:
     def backend_named(self, name: str) -> str | None:
         own = self.aliases.get(name.lower(), name)
         return next((backend for backend in self.precisions if backend.lower() == own.lower()), None)
+
+
+def ranges_or_samples(request: ModelRequest) -> dict[str, Output]:
+    """The inputs of a quantizer that can also calibrate."""
+    return {"recipe": request.recipe} if request.recipe else {"samples": request.calibration()}

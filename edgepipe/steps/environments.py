@@ -9,10 +9,16 @@ from pathlib import Path
 from edgepipe.engine.context import Context, HostContext
 from edgepipe.engine.locks import hold
 from edgepipe.engine.result import Made
-from edgepipe.engine.task import Json
+from edgepipe.engine.task import Json, Needs, Task
 from edgepipe.engine.tree import digest_of
 from edgepipe.errors import TaskError
 from edgepipe.sources.wheels import run_uv
+
+
+def resolution(tool: str, requires: list[str], needs: Json = None) -> Task:
+    """Its value is the packages for `environment`."""
+    params = {"requires": requires, **(needs or {})}
+    return Task(f"resolve {tool}", f"{__name__}:resolve", params=params, needs=Needs(cores=0), keyed_on_code=False)
 
 
 def resolve(context: Context) -> Made:

@@ -4,7 +4,7 @@ import math
 import re
 
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
@@ -12,6 +12,8 @@ from edgepipe.engine.task import OUT, Json
 from edgepipe.errors import TaskError
 from edgepipe.measure.ports import is_fixed
 from edgepipe.models.graph import all_nodes, dims_of, reads, rename_tensors
+from edgepipe.quantize.outline import WEIGHTED
+from edgepipe.quantize.recipe import RESCALE
 
 _PLAIN = re.compile(r"[A-Za-z]\w*", re.ASCII)  # onnx2tf changes other names
 _SPATIAL = re.compile(r"Conv|ConvTranspose|\w*Pool|Resize")
@@ -39,6 +41,7 @@ def prepare(context: Context) -> Made:
         else:
             names[output.name] = name
     rename_tensors(graph, names)
+    _keep_rescaling_apart(graph)
     value["kept"] = [
         each.name
         for each in graph.input
@@ -46,6 +49,17 @@ def prepare(context: Context) -> Made:
     ]
     (target := context.folder / "model.onnx").write_bytes(model.SerializeToString())
     return Made({OUT: target}, value)
+
+
+def _keep_rescaling_apart(graph: onnx.GraphProto) -> None:
+    """onnx2tf would fold a repair's Mul back into the convolution before it. A Neg stops that, and is removed later."""
+    constants, written = {each.name: each for each in graph.initializer}, {node.output[0]: node.op_type for node in graph.node}
+    for position, node in reversed(list(enumerate(graph.node))):
+        if node.name.endswith(RESCALE) and written.get(node.input[0]) in WEIGHTED:
+            factors, negated = constants[node.input[1]], f"{node.name}/negated"
+            factors.CopyFrom(numpy_helper.from_array(-numpy_helper.to_array(factors), factors.name))
+            negation, node.input[0] = helper.make_node("Neg", node.input[:1], [negated], negated), negated
+            graph.node.insert(position, negation)
 
 
 def _origins(graph: onnx.GraphProto) -> dict[str, str]:

@@ -3,11 +3,14 @@
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from edgepipe.engine.context import Context
+from edgepipe.engine.result import Made
+from edgepipe.engine.task import OUT, Json
 from edgepipe.errors import TaskError
 from edgepipe.measure.ports import pair
 from edgepipe.measure.translate import to_own
 from edgepipe.quantize.fingerprints import Fingerprints, Found
 from edgepipe.quantize.recipe import read_recipe
+from edgepipe.runner.tensors import Sample, read_samples, write_samples
 from edgepipe.tflite.graph import Graph, Tensor
 
 MOVES_VALUES = {
@@ -18,11 +21,21 @@ MOVES_VALUES = {
 """Their int8 kernels write in the scale that they read."""
 
 
+def _laid_out(sample: Sample, signature: Json) -> Sample:
+    given = [{"name": name, "shape": list(array.shape)} for name, array in sample.items()]
+    return to_own(sample, pair("inputs", given, signature["inputs"]))
+
+
+def lay_out_samples(context: Context) -> Made:
+    samples = (_laid_out(each, context.values["own"]) for each in read_samples(context.path("samples")))
+    write_samples(target := context.folder / "samples.bin", samples)
+    return Made({OUT: target})
+
+
 def find_ranges(context: Context, graph: Graph) -> dict[Tensor, Found]:
     """`graph` is the task's `model`, as it is in the file."""
     prints = Fingerprints(context, read_recipe(context.path("recipe")))
-    given = [{"name": name, "shape": list(array.shape)} for name, array in prints.sample.items()]
-    sample = to_own(prints.sample, pair("inputs", given, graph.signature()["inputs"]))
+    sample = _laid_out(prints.sample, graph.signature())
     try:
         interpreter = Interpreter(
             str(context.path("model")),

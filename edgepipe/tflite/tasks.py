@@ -3,6 +3,7 @@
 from edgepipe.engine.task import Json, Needs, Output, Process, Task, Value, distinct_id
 from edgepipe.engine.tree import digest_of
 from edgepipe.runtimes.runtime import ModelRequest
+from edgepipe.steps.environments import resolution
 
 MODEL_FILE = "model/model.tflite"
 ADOPT = f"{__package__}.ready:adopt"
@@ -21,13 +22,7 @@ def conversion_tasks(request: ModelRequest) -> list[Task]:
     def named(title: str) -> str:
         return distinct_id(title, digest_of(request.convert_args))
 
-    packages = Task(
-        "resolve onnx2tf",
-        "edgepipe.steps.environments:resolve",
-        params={"requires": ["onnx2tf==2.6.9"], **PYTHON},
-        needs=Needs(cores=0),
-        keyed_on_code=False,
-    )
+    packages = resolution("onnx2tf", ["onnx2tf==2.6.9"], PYTHON)
     plan = Task(
         "prepare the model for onnx2tf",
         f"{__package__}.layouts:prepare",

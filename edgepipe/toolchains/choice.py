@@ -86,7 +86,7 @@ class _Chooser:
 
     def python(self) -> tuple[dict[str, Output], dict[str, Value]]:
         name, packages = self._runtime.name, (str(self._runtime.package), *self._runtime.also_imports)
-        program = self.add(f"pack the {name} runner", "python:pack_harness", {"runtime": name})
+        program = self.add(f"pack the {name} runner", "python:pack_harness", {"runtime": self._runtime.adapter_folder})
         # The host's version, since that is the one that converts and quantizes.
         return {
             "program": Output(program),

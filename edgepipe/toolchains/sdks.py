@@ -1,5 +1,6 @@
 """Any layout of an SDK to include/ and lib/, with the libraries that the runner needs and no others."""
 
+import fnmatch
 import posixpath
 import re
 import shutil
@@ -40,6 +41,9 @@ def prepare_sdk(context: HostContext) -> Made:
     bundled = shelf.closure([*linked, *filter(None, map(shelf.by_name, sdk.plugins))])
     for binary in bundled:
         shutil.copyfile(binary.path, lib / binary.name)
+    for name, path in files.items():
+        if sdk.firmware and fnmatch.fnmatch(posixpath.basename(name), sdk.firmware):
+            shutil.copyfile(path, lib / posixpath.basename(name))
     value = {"link": [binary.name for binary in linked], "demands": [binary.demands for binary in bundled]}
     return Made({"include": include, "lib": lib}, value)
 

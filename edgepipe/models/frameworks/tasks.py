@@ -10,7 +10,7 @@ from edgepipe.engine.task import OUT, Json, Needs, Output, Process, Task, Value
 from edgepipe.errors import InputError, TaskError
 from edgepipe.models.formats import PYTORCH, TIMM, obvious_fault
 from edgepipe.models.frameworks.timm_config import read_timm_config
-from edgepipe.steps.environments import environment, tool_variables
+from edgepipe.steps.environments import environment, resolution, tool_variables
 
 
 class _Framework(NamedTuple):
@@ -34,13 +34,7 @@ _PYTORCH = _Framework("PyTorch", "from_torch", ["torch==2.13.0", "timm==1.0.32",
 def conversion_tasks(inputs: dict[str, Output], settings: Json) -> tuple[Task, ...]:
     """`inputs` has the model and perhaps its weights. `settings` has its format, shapes and outputs."""
     framework = _PYTORCH if settings["format"] in (PYTORCH, TIMM) else _TENSORFLOW
-    packages = Task(
-        f"resolve {framework.name}",
-        "edgepipe.steps.environments:resolve",
-        params={"requires": framework.requires},
-        needs=Needs(cores=0),
-        keyed_on_code=False,
-    )
+    packages = resolution(framework.name, framework.requires)
     converting = Task(
         f"convert from {framework.name}",
         f"{__name__}:convert",

@@ -1,9 +1,19 @@
 from edgepipe.devices.facts import Facts
-from edgepipe.engine.task import Output, Task
+from edgepipe.engine.task import Needs, Output, Task, Value
 from edgepipe.manifest.fields import Section
 from edgepipe.models.formats import TFLITE
 from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, ReadyFormat, Release, Runtime
-from edgepipe.tflite.tasks import ADOPT, COUNT_MACS, KEEPS_STATE, MODEL_FILE, OPENS_SHAPES, conversion_tasks, int8_task
+from edgepipe.steps.environments import resolution
+from edgepipe.tflite.tasks import (
+    ADOPT,
+    COUNT_MACS,
+    KEEPS_STATE,
+    MODEL_FILE,
+    OPENS_SHAPES,
+    conversion_tasks,
+    editing,
+    int8_task,
+)
 
 
 class Options(Section):
@@ -14,7 +24,29 @@ def _model_tasks(request: ModelRequest) -> tuple[Output, list[Task]]:
     tasks = conversion_tasks(request)
     if request.recipe:
         tasks.append(int8_task(f"quantize {request.label}", request, Output(tasks[-1].id)))
+    elif request.precision == "int8":
+        tasks += _vendor_tasks(request, tasks[-1].id)
     return Output(tasks[-1].id), tasks
+
+
+def _vendor_tasks(request: ModelRequest, float_model: str) -> list[Task]:
+    packages, label = resolution("LiteRT's quantizer", ["litert-quantizer==0.11.0"]), request.label
+    samples = Task(
+        f"lay out the calibration samples for {label}",
+        "edgepipe.tflite.ranges:lay_out_samples",
+        inputs={"samples": request.calibration()},
+        values={"own": Value(float_model)},
+        needs=editing(),
+    )
+    calibrate = Task(
+        f"quantize {label}",
+        f"{__package__}.vendor:calibrate",
+        inputs={"model": Output(float_model), "samples": Output(samples.id)},
+        values={"packages": Value(packages.id)},
+        needs=Needs(cores=4, memory_mb=500, copies={"model": 8}),
+    )
+    adopt = Task(f"read the quantized {label}", ADOPT, inputs={"model": Output(calibrate.id)}, needs=editing(model=2))
+    return [packages, samples, calibrate, adopt]
 
 
 def _hardware_lacks(backend: str, precision: str, facts: Facts) -> str | None:
@@ -42,6 +74,7 @@ RUNTIME = Runtime(
     adapter=f"{__package__}.adapter:LiteRtAdapter",
     sdk=NativeSdk(None, "LiteRt", (), _RELEASES, plugins=_ACCELERATORS),
     count_macs=COUNT_MACS,
+    has_calibrator=True,
     also_imports=("ml_dtypes",),
     ready=ReadyFormat(TFLITE, ADOPT, lambda backend: KEEPS_STATE | OPENS_SHAPES if backend == "gpu" else KEEPS_STATE),
     hardware_lacks=_hardware_lacks,

@@ -1,8 +1,13 @@
-"""MNN's converter as a program. The wheel's own `mnnconvert` command sends usage logs; its extension does not."""
+"""MNN's converter or quantizer as a program. The wheel's own commands send usage logs; its extension does not."""
 
 import sys
+
+QUANTIZE = "quantize"
 
 if __name__ == "__main__":
     import _tools
 
-    _tools.mnnconvert(["mnnconvert", *sys.argv[1:]])
+    if sys.argv[1] == QUANTIZE:
+        _tools.mnnquant(sys.argv[1:])
+    else:
+        _tools.mnnconvert(["mnnconvert", *sys.argv[1:]])

@@ -4,7 +4,7 @@ from edgepipe.devices.facts import Facts
 from edgepipe.engine.task import Needs, Output, Process, Task
 from edgepipe.manifest.fields import Section
 from edgepipe.models.formats import MNN
-from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, ReadyFormat, Release, Runtime
+from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, ReadyFormat, Release, Runtime, ranges_or_samples
 
 
 class Options(Section):
@@ -22,13 +22,13 @@ def _model_tasks(request: ModelRequest) -> tuple[Output, list[Task]]:
             needs=Needs(memory_mb=100, copies={"model": 6}, tools=("MNN",)),
         )
     ]
-    if request.recipe:
+    if request.precision == "int8":
         # From the float MNN file: given ONNX and scales at once, the converter breaks dense layers.
         tasks.append(
             Task(
                 f"quantize {request.label}",
-                f"{__package__}.int8:write_int8",
-                inputs={"model": Output(tasks[0].id), "recipe": request.recipe},
+                f"{__package__}.int8:write_int8" if request.recipe else f"{__package__}.vendor:calibrate",
+                inputs={"model": Output(tasks[0].id), **ranges_or_samples(request)},
                 needs=Needs(Process.SHARED, memory_mb=200, copies={"model": 6}, tools=("MNN", "numpy")),
             )
         )
@@ -73,6 +73,7 @@ RUNTIME = Runtime(
     adapter=f"{__package__}.adapter:MnnAdapter",
     sdk=NativeSdk("MNN/Interpreter.hpp", "MNN", ("MNN_Express", "MNN_CL", "MNN_Vulkan"), _RELEASES),
     count_macs=f"{__package__}.operators:count_macs",
+    has_calibrator=True,
     ready=ReadyFormat(MNN, f"{__package__}.ready:adopt"),
     hardware_lacks=_hardware_lacks,
 )

@@ -9,7 +9,7 @@ import ncnn
 
 from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
-from edgepipe.engine.task import OUT
+from edgepipe.engine.task import OUT, Json
 from edgepipe.errors import InputError, some_of
 from edgepipe.models.formats import obvious_fault, why_unreadable
 from edgepipe.runtimes.ncnn.network import BIN, MAGIC, PARAM, Layer, parse_layers
@@ -42,10 +42,11 @@ def adopt(context: Context) -> Made:
     ends = [blob for layer in layers for blob in layer.outputs if blob not in read and blob not in shapes]
     if not shapes or not ends:
         raise InputError(f"{name} has no {'output' if shapes else 'Input layer'}, so there is nothing to measure")
-    inputs = [
+    inputs: list[Json] = [
         {"name": blob, "dtype": "int32" if blob in indices else "float32", "shape": (own := shapes[blob]) and [1, *own]}
         for blob in _in_order(list(shapes))
     ]
+    inputs = [each | {"any_batch": True} for each in inputs]
     outputs = [{"name": blob, "dtype": "float32", "shape": None} for blob in _in_order(ends)]
     precision = "int8" if any(layer.is_int8 for layer in layers) else "fp32"
     return Made({OUT: (context.folder / PARAM).parent}, {"precision": precision, "inputs": inputs, "outputs": outputs})

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from edgepipe.engine.task import Needs, Output, Process, Task
 from edgepipe.manifest.fields import Section
-from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, Release, Runtime
+from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, Release, Runtime, ranges_or_samples
 
 
 class Options(Section):
@@ -13,12 +13,12 @@ class Options(Section):
 
 
 def _model_tasks(request: ModelRequest) -> tuple[Output, list[Task]]:
-    if request.recipe is None:
+    if request.precision != "int8":
         return request.canonical, []
     task = Task(
         f"quantize {request.label}",
         f"{__package__}.int8:write_int8",
-        inputs={"model": request.canonical, "recipe": request.recipe},
+        inputs={"model": request.canonical, **ranges_or_samples(request)},
         needs=Needs(Process.SHARED, memory_mb=200, copies={"model": 5}, tools=("onnx", "onnxruntime", "numpy")),
     )
     return Output(task.id), [task]
@@ -45,4 +45,5 @@ RUNTIME = Runtime(
     adapter=f"{__package__}.adapter:OnnxRuntimeAdapter",
     sdk=NativeSdk("onnxruntime_c_api.h", "onnxruntime", (), _RELEASES),
     count_macs=f"{__package__}.operators:count_macs",
+    has_calibrator=True,
 )

@@ -7,8 +7,7 @@ from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT
 from edgepipe.errors import InputError, TaskError, some_of
-
-BESIDE = "beside"
+from edgepipe.runtimes.runtime import BESIDE
 
 _OURS = ("soc_model", "htp_arch", "backend_path", "backend_type")
 

@@ -6,7 +6,7 @@ from edgepipe.devices.facts import Facts
 from edgepipe.devices.socs import find_soc
 from edgepipe.engine.task import Kind, Needs, Output, Process, Task, Value
 from edgepipe.manifest.fields import Section
-from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, Runtime
+from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, Runtime, ranges_or_samples
 
 PACKAGE = "onnxruntime-qnn"
 _TOOLS = (PACKAGE, "onnxruntime", "onnx")
@@ -20,7 +20,6 @@ class Options(Section):
 
 
 def _model_tasks(request: ModelRequest) -> tuple[Output, list[Task]]:
-    assert request.recipe
     name = f"{request.device}/{request.label}"
     target = Task(
         f"choose the QNN target for {request.device}",
@@ -33,7 +32,7 @@ def _model_tasks(request: ModelRequest) -> tuple[Output, list[Task]]:
         f"quantize {request.label} to {request.precision}",
         f"{__package__}.int8:write_int8",
         params={"precision": request.precision},
-        inputs={"model": request.canonical, "recipe": request.recipe},
+        inputs={"model": request.canonical, **ranges_or_samples(request)},
         needs=Needs(Process.SHARED, memory_mb=200, copies={"model": 5}, tools=("onnx", "onnxruntime", "numpy")),
     )
     compiling = Task(
@@ -78,8 +77,11 @@ RUNTIME = Runtime(
             *("libonnxruntime_providers_qnn.so", "libQnnHtp.so", "libQnnSystem.so"),
             *(f"libQnnHtpV{version}Stub.so" for version in _HEXAGONS),
         ),
+        firmware="libQnnHtpV*Skel.so",
     ),
     count_macs=f"{__package__}.operators:count_macs",
+    has_calibrator=True,
+    is_extra=True,
     is_emulator=_is_emulator,
     also_imports=("onnxruntime",),
     hardware_lacks=_hardware_lacks,

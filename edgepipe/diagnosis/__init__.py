@@ -1,0 +1,1 @@
+"""Where a variant loses its accuracy."""

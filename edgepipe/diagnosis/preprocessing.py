@@ -1,0 +1,95 @@
+"""Mistakes in preprocessing. The reference shares them, so no gate can see them."""
+
+import itertools
+import json
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import onnxruntime
+
+from edgepipe.data.inputs import shared_preprocess
+from edgepipe.data.kinds import IMAGES
+from edgepipe.engine.context import Context
+from edgepipe.engine.result import Made
+from edgepipe.engine.task import Json
+from edgepipe.runner.tensors import Array, Sample, read_samples
+
+_MOST_SAMPLES = 100
+_LARGEST, _NARROWEST = 1000, 0.05  # of a photo's values, as any network is trained on them
+_USUAL: dict[str, Json] = {
+    "mean: 0, std: 1": (0, 1),
+    "mean: 0, std: 255": (0, 255),
+    "mean: 127.5, std: 127.5": (127.5, 127.5),
+    "mean: [123.675, 116.28, 103.53], std: [58.395, 57.12, 57.375]": (
+        [123.675, 116.28, 103.53],
+        [58.395, 57.12, 57.375],
+    ),
+}
+
+
+def check(context: Context) -> Made:
+    samples = list(itertools.islice(read_samples(context.path("samples")), _MOST_SAMPLES))
+    findings: list[str] = []
+    for name, first in samples[0].items():
+        if first.dtype.kind != "f" or first.ndim != 4 or {1, 3}.isdisjoint(first.shape[1::2]):
+            continue
+        own = context.params["inputs"].get(name, {}).get("preprocess")
+        settings = (own or shared_preprocess(context)) if context.values["kind"] == IMAGES else None
+        findings += _scales(name, settings) if settings else ()
+        low, high = min(each[name].min() for each in samples), max(each[name].max() for each in samples)
+        if max(-low, high) > _LARGEST or high - low < _NARROWEST:
+            findings.append(f"{name} runs from {low:.4g} to {high:.4g}, which is absurd for a photo")
+        if settings and "labels" in context.inputs:
+            findings += _better_ways(context, name, settings, samples)
+    return Made(value=findings)
+
+
+def _scales(name: str, settings: Json) -> Iterator[str]:
+    mean, std = (np.abs(settings[key]).max() for key in ("mean", "std"))
+    rule = "edgepipe computes (pixel - mean) / std on pixels of 0 to 255"
+    if 0 < mean <= 1:
+        what = "mean and std are" if std <= 1 else "mean is"
+        yield f"{name}: its {what} for pixels of 0 to 1, but {rule}; multiply by 255"
+    elif std < 1:
+        yield f"{name}: its std looks like a factor, but {rule}; write {1 / std:.4g}"
+
+
+def _better_ways(context: Context, name: str, settings: Json, samples: list[Sample]) -> Iterator[str]:
+    labels = json.loads(context.path("labels").read_text())
+    if not labels["are_classes"]:
+        return
+    session = onnxruntime.InferenceSession(
+        context.readable("model", "model/model.onnx"), providers=["CPUExecutionProvider"]
+    )
+    shape = samples[0][name].shape
+    stated = context.params["inputs"].get(name, {}).get("layout") or ("nchw" if shape[1] in (1, 3) else "nhwc")
+    axis = 1 if stated.lower() == "nchw" else 3
+
+    def along(values: Json) -> Array:
+        return np.expand_dims(np.array(values, np.float32).reshape(-1), [each for each in range(4) if each != axis])
+
+    def hits(change: Callable[[Array], Array], mean: Json, std: Json) -> Array:
+        found = []
+        for sample, label in zip(samples, labels["labels"], strict=False):
+            pixels = sample[name] * along(settings["std"]) + along(settings["mean"])
+            (scores,) = session.run(
+                [context.values["classifier"]], sample | {name: (change(pixels) - along(mean)) / along(std)}
+            )
+            found.append(np.atleast_2d(scores.squeeze())[0].argmax() == label)
+        return np.array(found)
+
+    def as_they_are(pixels: Array) -> Array:
+        return pixels
+
+    ways = {words: (as_they_are, *both) for words, both in _USUAL.items() if np.size(both[0]) <= shape[axis]}
+    if shape[axis] == 3:
+        other = "rgb" if settings["color"] == "bgr" else "bgr"
+        ways[f"color: {other}"] = (lambda pixels: np.flip(pixels, axis), settings["mean"], settings["std"])
+    now = hits(as_they_are, settings["mean"], settings["std"])
+    words, best = max(((words, hits(*way)) for words, way in ways.items()), key=lambda each: each[1].sum())
+    won, lost = int((best & ~now).sum()), int((now & ~best).sum())
+    if won - lost > 2 * math.sqrt(won + lost):  # more than chance, by a sign test
+        swapped = "its channels seem swapped: " * words.startswith("color")
+        gain = f"from {now.mean():.0%} to {best.mean():.0%} on {len(now)} samples"
+        yield f"{name}: {swapped}with `{words}`, top-1 rises {gain}"

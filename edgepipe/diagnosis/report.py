@@ -1,0 +1,81 @@
+"""Runs a diagnosis, and says what it found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from edgepipe.diagnosis.plan import Probed, plan_diagnosis
+from edgepipe.engine.cache import Cache
+from edgepipe.engine.capacity import Capacity
+from edgepipe.engine.observer import Observer
+from edgepipe.engine.result import Outcome
+from edgepipe.engine.session import open_session
+from edgepipe.engine.task import Json
+from edgepipe.engine.vault import Vault
+from edgepipe.errors import EdgepipeError, ExitCode, UnavailableError
+from edgepipe.manifest.load import Loaded, load_manifest
+from edgepipe.planning.builder import Builder
+from edgepipe.results.gates import limits_of
+
+
+@dataclass
+class VariantDiagnosis:
+    id: str
+    error: str | None
+    layers: list[Json] = field(default_factory=list)
+    first_divergent: str | None = None  # the first layer that would fail this variant's gates, were it an output
+    sensitive: dict[str, float] = field(default_factory=dict)  # the outputs' cosine with this layer alone in int8
+
+
+@dataclass
+class Diagnosis:
+    name: str
+    preprocessing: list[str] | None  # None where there are no real samples
+    variants: list[VariantDiagnosis]
+    exit_status: int
+
+
+def diagnose(
+    path: Path, settings: Sequence[str], only: Sequence[str], jobs: int | None, observer: Observer
+) -> Diagnosis:
+    loaded = load_manifest(path, settings)
+    builder = Builder(loaded, Vault())
+    probed, preprocessing = plan_diagnosis(builder, only)
+    with open_session(Cache(), builder.vault, f"diagnose {path.resolve()}") as session:
+        outcomes = session.run(builder.tasks.values(), observer, Capacity(jobs)).outcomes
+    if preprocessing and (error := outcomes[preprocessing].error):
+        raise type(error)(loaded.variables.redact(str(error)))
+    errors = [error for each in probed if (error := _error(each, outcomes)) and not _is_excused(loaded, each, error)]
+    return Diagnosis(
+        loaded.name,
+        outcomes[preprocessing].result.value if preprocessing else None,
+        [_variant(loaded, each, outcomes) for each in probed],
+        int(max((each.exit_code for each in errors), default=ExitCode.OK)),
+    )
+
+
+def _error(probed: Probed, outcomes: dict[str, Outcome]) -> EdgepipeError | None:
+    return next(filter(None, (outcomes[task].error for task in (probed.layers, probed.ranking) if task)), None)
+
+
+def _is_excused(loaded: Loaded, probed: Probed, error: EdgepipeError) -> bool:
+    variant = probed.variant
+    return isinstance(error, UnavailableError) and (
+        variant.from_lists or loaded.manifest.devices[variant.device].optional
+    )
+
+
+def _variant(loaded: Loaded, probed: Probed, outcomes: dict[str, Outcome]) -> VariantDiagnosis:
+    variant = probed.variant
+    if error := _error(probed, outcomes):
+        return VariantDiagnosis(variant.id, loaded.variables.redact(str(error)))
+    layers, gates = outcomes[probed.layers].result.value, variant.gates.model_dump(exclude_none=True)
+
+    def diverges(layer: Json) -> bool:
+        limits, _ = limits_of(variant.precision, gates, layer["tensor"], None)
+        return bool(layer["cosine"] < limits["min_cosine"] or layer["error"] > limits["max_error"])
+
+    first = next((layer["name"] for layer in layers if diverges(layer)), None)
+    return VariantDiagnosis(
+        variant.id, None, layers, first, dict(outcomes[probed.ranking].result.value) if probed.ranking else {}
+    )
