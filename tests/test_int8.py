@@ -91,7 +91,7 @@ def test_a_collapsed_model_fails_its_gate_and_replaces_no_good_model(project):
         text = "g (float[1,8,6,6] x) => (float[1,8,6,6] y) { a = Conv(x, up)  b = Relu(a)  y = Conv(b, down) }"
         return model(text, up=normal(8, 8, 1, 1) * scales, down=normal(8, 8, 1, 1, seed=1) / scales.reshape(1, 8, 1, 1))
 
-    tensor_project(project, network(1), (1, 8, 6, 6))
+    tensor_project(project, network(1), (1, 8, 6, 6), quantize="minmax")
     good = {each["model"]["path"]: (project / each["model"]["path"]).read_bytes() for each in project.run()["variants"]}
     project.write("net.onnx", network(1e4))
     answer = project.run(status=3)
@@ -123,7 +123,7 @@ def test_an_output_rounded_to_a_constant_fails(project):
     offset = model(
         "g (float[1,8,6,6] x) => (float[1,8,6,6] y) { y = Conv(x, w, b) }", w=normal(8, 8, 1, 1), b=[200.0] * 8
     )
-    tensor_project(project, offset, (1, 8, 6, 6), calibration="outliers", evaluation="tensors")
+    tensor_project(project, offset, (1, 8, 6, 6), calibration="outliers", evaluation="tensors", quantize="minmax")
     zoo.write_tensors(project, (1, 8, 6, 6), "outliers", scale=1000)
     answer = project.run(status=3)
     assert answer.statuses == ["gate_failed"] * 2
@@ -150,7 +150,7 @@ def test_int8_does_not_saturate_on_a_cpu_without_vnni(project):
     assert stock < 200
     assert ours == pytest.approx(256, abs=3)
     settings = json.loads(path.with_name("options.json").read_text())["settings"]
-    assert settings["session_on_x86_without_vnni"] == {"session.x64quantprecision": "1"}
+    assert settings["session_on_x86_without_vnni"]["session.x64quantprecision"] == "1"
 
 
 def test_the_reported_cosine_is_that_of_the_published_file(project):

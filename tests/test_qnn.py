@@ -35,7 +35,7 @@ def test_both_precisions_compile_for_each_chip_and_are_checked_but_never_timed(p
     assert "emulated" in answer.stderr.split("new/qnn/npu/int8 ")[-1].splitlines()[0]
 
     folder, other = ((project / each["model"]["path"]).parent for each in (small, old))
-    assert sorted(os.listdir(folder)) == ["model.dlc", "model.onnx", "model_qnn.bin", "options.json"]
+    assert sorted(os.listdir(folder)) == ["model.dlc", "model.onnx", "model_qnn.bin", "options.json", "recipe.json"]
     assert small["model"]["bytes"] == sum((folder / name).stat().st_size for name in ("model.onnx", "model_qnn.bin"))
     assert (folder / "model_qnn.bin").read_bytes() != (other / "model_qnn.bin").read_bytes()
     assert "model" in zipfile.ZipFile(folder / "model.dlc").namelist()

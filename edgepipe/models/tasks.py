@@ -9,7 +9,7 @@ from edgepipe.engine.task import OUT, Json, Kind, Needs, Output, Process, Task, 
 from edgepipe.engine.tree import Tree
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError, some_of
-from edgepipe.models.formats import CAFFE, MNN, NCNN, ONNX, TENSORFLOW, TIMM, format_of
+from edgepipe.models.formats import CAFFE, ONNX, READY_FORMATS, TENSORFLOW, TFLITE, TIMM, format_of
 from edgepipe.sources.local import missing
 from edgepipe.sources.source import Scheme, Source
 from edgepipe.sources.tasks import fetch_beside
@@ -92,7 +92,7 @@ def find_file(probe: Probe) -> Result:
 def plan_conversion(probe: Probe) -> Result:
     name, stated_weights = probe.inputs["model"].root, probe.params["weights"]
     kind = probe.values["found"]["format"]
-    if kind in (MNN, NCNN):
+    if kind in READY_FORMATS and kind != TFLITE:
         raise InputError(f"{name} cannot be made ONNX, so it is no reference; it runs when `model.source` names it")
     if stated_weights and kind not in (CAFFE, TIMM):
         raise InputError(f"model.weights is for Caffe, timm, MNN and ncnn, and {name} is none of these; remove it")

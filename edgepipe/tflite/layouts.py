@@ -53,7 +53,10 @@ def prepare(context: Context) -> Made:
 
 def _keep_rescaling_apart(graph: onnx.GraphProto) -> None:
     """onnx2tf would fold a repair's Mul back into the convolution before it. A Neg stops that, and is removed later."""
-    constants, written = {each.name: each for each in graph.initializer}, {node.output[0]: node.op_type for node in graph.node}
+    constants, written = (
+        {each.name: each for each in graph.initializer},
+        {node.output[0]: node.op_type for node in graph.node},
+    )
     for position, node in reversed(list(enumerate(graph.node))):
         if node.name.endswith(RESCALE) and written.get(node.input[0]) in WEIGHTED:
             factors, negated = constants[node.input[1]], f"{node.name}/negated"

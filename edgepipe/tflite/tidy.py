@@ -137,7 +137,12 @@ def _fuse(graph: Graph) -> None:
                 op.options = op.code = None
         elif op.kind == "PRELU" and (before := only_writer(op.inputs[0])) and before.kind == "TRANSPOSE":
             _swap_prelu(before, op, graph)
-        elif op.kind == "MUL" and (before := only_writer(op.inputs[0])) and before.kind == "NEG" and op.inputs[1].data is not None:
+        elif (
+            op.kind == "MUL"
+            and (before := only_writer(op.inputs[0]))
+            and before.kind == "NEG"
+            and op.inputs[1].data is not None
+        ):
             op.inputs = [before.inputs[0], constant(op.inputs[1].name, -op.inputs[1].values, op.inputs[1].dtype)]
             gone.add(before)
         elif op.kind == "MUL" and op.activation == NONE:
