@@ -74,6 +74,6 @@ def test_the_native_runner_runs_on_the_emulator(project):
 @pytest.mark.network
 def test_the_example_reaches_its_cosine(project, equipped):
     manifest = project.cli("init", "--example", "inception_v3_qnn", "--json")["manifest"]
-    fewer = ("--set", "evaluation={count: 2, crops: 1}", "--set", "calibration.crops=3")  # a sample takes seconds
+    fewer = ("--set", "evaluation.crops=1", "--set", "calibration.crops=2")  # a sample takes seconds
     (variant,) = project.cli("run", manifest, "--json", *QUICK, *fewer)["variants"]
     assert (variant["status"], variant["accuracy"]["cosine"] >= 0.98, variant["model"]["int8_share"]) == ("ok", True, 1)

@@ -59,7 +59,7 @@ def test_auto_repairs_uneven_channels_for_every_runtime_and_never_sees_the_evalu
     before, after = (
         onnxruntime.InferenceSession(each).run(None, sample)[0] for each in (project / "net.onnx", rewritten)
     )
-    assert np.allclose(before, after, atol=1e-4)
+    assert 0 < np.linalg.norm(before - after) < 0.02 * np.linalg.norm(before)  # only the biases differ
     project.write("others/0.npy", normal(*SHAPE))
     assert not [title for title in project.run("--only", "*/mnn").ran if "recipe" in title or "quantize" in title]
 
@@ -113,7 +113,8 @@ STEPS = {
     "relu": "{new} = Relu({old})",
     "relu6": "{new} = Clip({old}, zero, six)",
     "swish": "s{new} = Sigmoid({old})  {new} = Mul({old}, s{new})",
-    "excite": "m{new} = GlobalAveragePool({old})  c{new} = Conv(m{new}, w)  s{new} = Sigmoid(c{new})  {new} = Mul({old}, s{new})",
+    "excite": """m{new} = GlobalAveragePool({old})  c{new} = Conv(m{new}, w)  s{new} = Sigmoid(c{new})
+                 {new} = Mul({old}, s{new})""",
     "residual": "c{new} = Conv({old}, w)  {new} = Add({old}, c{new})",
     "shifted": "{new} = Add({old}, six)",
     "squared": "{new} = Mul({old}, {old})",
@@ -162,6 +163,7 @@ def test_diagnose_names_a_planted_layer(project):
     assert (sound["first_divergent"], sound["sensitive"]) == (None, {})
     assert [each["name"] for each in sound["layers"]] == ["first", "wide", "narrow", "big", "last"]
     for variant in ruined:
+        assert variant["caveat"] is None
         assert variant["first_divergent"] == max(variant["layers"], key=lambda each: each["rise"])["name"] == "narrow"
         assert set(list(variant["sensitive"])[:2]) == {"wide", "narrow"}
     assert "host/mnn/cpu/int8: first diverges at narrow" in answer.stderr
@@ -188,6 +190,5 @@ def test_diagnose_spots_mistakes_in_preprocessing(project):
 
     assert found("{std: 255}") == ""
     assert "seem swapped: with `color: rgb`, top-1 rises from 33% to 100%" in found("{color: bgr}")
-    mistaken = found("{mean: 0.5, std: 0.1}")
-    assert "mean and std are for pixels of 0 to 1" in mistaken
-    assert "absurd for a photo" in mistaken
+    assert "a mean of 1 is on the wrong scale" in found("{mean: 1, std: 127.5}")
+    assert "absurd for a photo" in found("{std: 65025}")

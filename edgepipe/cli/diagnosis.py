@@ -37,6 +37,8 @@ def _lines(variant: "VariantDiagnosis", every_layer: bool) -> Iterator[str]:
     first = variant.first_divergent
     verdict = variant.error or (f"first diverges at {first}" if first else "no layer diverges")
     yield f"{click.style(printable(variant.id), bold=True)}: {printable(verdict)}"
+    if variant.caveat:
+        yield click.style(variant.caveat, fg="yellow")
     worst = sorted(variant.layers, key=lambda layer: -layer["rise"])[:_SHOWN]
     rows = [
         [

@@ -71,16 +71,20 @@ def _plan_variant(builder: Builder, variant: Variant, runner: RunnerTasks, sampl
         )
     )
     reference = place_reference(builder, f"the layers of the {source.model.task}", tapped.task)
-    placement = place_variant(
-        builder, variant, plan_conversion(builder, variant, runner, source, tapped), runner, tapped.task
-    )
-    inference = builder.add(placement.inference(placement.translated(builder, "inputs", samples)))
+
+    def answers(model: Output | None) -> Output:
+        made = plan_conversion(builder, variant, runner, source, model)
+        placement = place_variant(builder, variant, made, runner, model.task if model else MODEL)
+        inference = builder.add(placement.inference(placement.translated(builder, "inputs", samples)))
+        return placement.translated(builder, "outputs", inference)
+
     compare = Task(
         f"compare the layers of {variant.id}",
         f"{__package__}.taps:compare_layers",
         inputs={
             "reference": Output(builder.add(reference.inference(Output(samples)))),
-            "outputs": placement.translated(builder, "outputs", inference),
+            "outputs": answers(tapped),
+            "untapped": answers(None),
         },
         values={"layers": Value(tapped.task, "layers")},
         needs=_NEEDS,

@@ -46,13 +46,9 @@ def check(context: Context) -> Made:
 
 
 def _scales(name: str, settings: Json) -> Iterator[str]:
-    mean, std = (np.abs(settings[key]).max() for key in ("mean", "std"))
-    rule = "edgepipe computes (pixel - mean) / std on pixels of 0 to 255"
-    if 0 < mean <= 1:
-        what = "mean and std are" if std <= 1 else "mean is"
-        yield f"{name}: its {what} for pixels of 0 to 1, but {rule}; multiply by 255"
-    elif std < 1:
-        yield f"{name}: its std looks like a factor, but {rule}; write {1 / std:.4g}"
+    """The manifest itself refuses a mean or a std below 1."""
+    if max(settings["mean"]) == 1:
+        yield f"{name}: a mean of 1 is on the wrong scale: it is subtracted from pixels of 0 to 255, before the division"
 
 
 def _better_ways(context: Context, name: str, settings: Json, samples: list[Sample]) -> Iterator[str]:

@@ -17,6 +17,8 @@ from edgepipe.manifest.load import Loaded, load_manifest
 from edgepipe.planning.builder import Builder
 from edgepipe.results.gates import limits_of
 
+_NEGLIGIBLE = 0.01
+
 
 @dataclass
 class VariantDiagnosis:
@@ -25,6 +27,7 @@ class VariantDiagnosis:
     layers: list[Json] = field(default_factory=list)
     first_divergent: str | None = None  # the first layer that would fail this variant's gates, were it an output
     sensitive: dict[str, float] = field(default_factory=dict)  # the outputs' cosine with this layer alone in int8
+    caveat: str | None = None
 
 
 @dataclass
@@ -69,7 +72,14 @@ def _variant(loaded: Loaded, probed: Probed, outcomes: dict[str, Outcome]) -> Va
     variant = probed.variant
     if error := _error(probed, outcomes):
         return VariantDiagnosis(variant.id, loaded.variables.redact(str(error)))
-    layers, gates = outcomes[probed.layers].result.value, variant.gates.model_dump(exclude_none=True)
+    found, gates = outcomes[probed.layers].result.value, variant.gates.model_dump(exclude_none=True)
+    layers, with_taps, without = found["layers"], found["error_with_taps"], found["error_without_taps"]
+    caveat = None
+    if max(with_taps, without) > max(2 * min(with_taps, without), _NEGLIGIBLE):
+        caveat = (
+            f"its outputs' error is {without:.2g}, but {with_taps:.2g} with every layer as an output, so the runtime "
+            "then computes in another way, and these layers do not tell the whole story"
+        )
 
     def diverges(layer: Json) -> bool:
         limits, _ = limits_of(variant.precision, gates, layer["tensor"], None)
@@ -77,5 +87,5 @@ def _variant(loaded: Loaded, probed: Probed, outcomes: dict[str, Outcome]) -> Va
 
     first = next((layer["name"] for layer in layers if diverges(layer)), None)
     return VariantDiagnosis(
-        variant.id, None, layers, first, dict(outcomes[probed.ranking].result.value) if probed.ranking else {}
+        variant.id, None, layers, first, dict(outcomes[probed.ranking].result.value) if probed.ranking else {}, caveat
     )

@@ -1,5 +1,6 @@
 """A model that also gives what each of its layers writes, and how far a variant's layers are from the reference's."""
 
+import collections
 import itertools
 import math
 
@@ -12,7 +13,7 @@ from edgepipe.engine.task import OUT, Json
 from edgepipe.models.graph import describe_tensor
 from edgepipe.quantize.outline import WEIGHTED, Outline
 from edgepipe.results.moments import cosine
-from edgepipe.runner.tensors import read_samples, write_samples
+from edgepipe.runner.tensors import Array, read_samples, write_samples
 
 _SAMPLES = 4  # every layer's tensor comes back from the device for each
 _MOST_TAPS = 400
@@ -50,21 +51,29 @@ def tap(context: Context) -> Made:
 
 def compare_layers(context: Context) -> Made:
     """Each layer's `cosine` and relative `error`, and the `rise` of that over the errors of what it reads."""
-    layers = context.values["layers"]
-    sums = np.zeros((len(layers), 3))
-    for expected, got in zip(*(read_samples(context.path(name)) for name in ("reference", "outputs")), strict=True):
-        for row, layer in zip(sums, layers, strict=True):
-            right, found = (each[layer["tensor"]].astype(np.float64).reshape(-1) for each in (expected, got))
+    tapped, untapped = (_likeness(context, name) for name in ("outputs", "untapped"))
+    rows = []
+    for layer in context.values["layers"]:
+        found = tapped[layer["tensor"]]
+        rise = found["error"] - max((tapped[name]["error"] for name in layer["after"]), default=0)
+        rows.append({key: layer[key] for key in ("name", "type", "tensor")} | found | {"rise": rise})
+    # A runtime may fuse or quantize a layer in another way once that is an output.
+    errors = [max(side[name]["error"] for name in untapped) for side in (tapped, untapped)]
+    return Made(value={"layers": rows, "error_with_taps": errors[0], "error_without_taps": errors[1]})
+
+
+def _likeness(context: Context, name: str) -> dict[str, dict[str, float]]:
+    sums: dict[str, Array] = collections.defaultdict(lambda: np.zeros(3))
+    for expected, got in zip(read_samples(context.path("reference")), read_samples(context.path(name)), strict=True):
+        for tensor in got:
+            right, found = (each[tensor].astype(np.float64).reshape(-1) for each in (expected, got))
             finite = np.isfinite(right)
             is_whole = right.shape == found.shape and np.isfinite(found[finite]).all()
             right, found = right[finite], found[finite] if is_whole else np.zeros(finite.sum())
-            row[:] += right @ found, right @ right, found @ found
-    errors: dict[str, float] = {}
-    rows = []
-    for layer, (both, right, found) in zip(layers, sums.tolist(), strict=True):
-        error = math.sqrt(max(0, right + found - 2 * both) / right) if right else float(found > 0)
-        errors[layer["tensor"]] = error
-        rise = error - max((errors[name] for name in layer["after"]), default=0)
-        named = {key: layer[key] for key in ("name", "type", "tensor")}
-        rows.append(named | {"cosine": cosine(both, right, found), "error": error, "rise": rise})
-    return Made(value=rows)
+            sums[tensor] += right @ found, right @ right, found @ found
+    return {tensor: _measures(*each.tolist()) for tensor, each in sums.items()}
+
+
+def _measures(both: float, right: float, found: float) -> dict[str, float]:
+    error = math.sqrt(max(0, right + found - 2 * both) / right) if right else float(found > 0)
+    return {"cosine": cosine(both, right, found), "error": error}

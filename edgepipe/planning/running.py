@@ -50,7 +50,8 @@ def place_variant(
     settings = {
         key: getattr(variant, key) for key in ("runtime", "backend", "precision", "threads", "cores", "options")
     }
-    return place(builder, variant.id, model, runner, settings, builder.guard(("runtimes", variant.label)), canonical)
+    name = variant.id if canonical == MODEL else f"the layers of {variant.id}"
+    return place(builder, name, model, runner, settings, builder.guard(("runtimes", variant.label)), canonical)
 
 
 def place(

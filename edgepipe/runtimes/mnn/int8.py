@@ -55,7 +55,9 @@ def _choose_scales(ops: list[Op], recipe: Recipe) -> tuple[list[Op], dict[str, S
     ranges: dict[str, list[float]] = {}
     for op in ops:
         if op.weights is not None and len(op.inputs) == 1:
-            source, result = known(op.inputs[0], before.get), known(op.outputs[0], after.get)
+            # A tensor that is also an output has its name only on the far side of a change of layout.
+            source = known(op.inputs[0], before.get) or known(op.inputs[0], after.get)
+            result = known(op.outputs[0], after.get)
             if source and result and result not in recipe.float_tensors:
                 convolutions.append(op)
                 ranges |= {op.inputs[0]: recipe.ranges[source], op.outputs[0]: recipe.ranges[result]}
@@ -67,7 +69,7 @@ def _choose_scales(ops: list[Op], recipe: Recipe) -> tuple[list[Op], dict[str, S
             for name in op.inputs if op.type == OpType.CONCAT else op.inputs[:1]:
                 reached.add(name)
                 needs_own = op.type in _NARROWS or op.type == OpType.INTERP or name in rectified
-                if needs_own and (source := known(name, before.get)):
+                if needs_own and (source := known(name, before.get) or known(name, after.get)):
                     ranges.setdefault(name, recipe.ranges[source])
     scales = {name: _scale(low, high, name in rectified) for name, (low, high) in ranges.items()}
     for op in ops:
