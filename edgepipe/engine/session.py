@@ -39,7 +39,12 @@ class Session:
         return scheduler
 
     def run(
-        self, tasks: Iterable[Task], observer: Observer, capacity: Capacity, then: Sequel = lambda outcomes: ()
+        self,
+        tasks: Iterable[Task],
+        observer: Observer,
+        capacity: Capacity,
+        then: Sequel = lambda outcomes: (),
+        steer: Callable[[Scheduler], None] = lambda scheduler: None,  # runs as many more rounds as it needs
     ) -> Scheduler:
         if MARKER in os.environ:
             raise InputError("a step cannot start edgepipe, since each would wait for the other; use step:// instead")
@@ -47,6 +52,7 @@ class Session:
             scheduler = Scheduler(self.host, self.journal, observer, executor)
             scheduler.run(tasks)
             scheduler.run(then(scheduler.outcomes))
+            steer(scheduler)
         for outcome in scheduler.outcomes.values():
             if isinstance(outcome.error, DamagedCacheError):
                 raise outcome.error
