@@ -1,10 +1,10 @@
 """What the commands do: load a manifest, plan it, run the graph, and record the results."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from edgepipe.engine.cache import Cache
 from edgepipe.engine.capacity import Capacity
@@ -19,6 +19,9 @@ from edgepipe.results.record import Recorder
 
 if TYPE_CHECKING:
     from edgepipe.planning.forecast import Forecast
+    from edgepipe.tuning.document import Tuning
+
+T = TypeVar("T")
 
 
 def run_manifest(
@@ -32,22 +35,42 @@ def run_manifest(
 ) -> Document:
     started, vault = datetime.now(UTC), Vault()
     loaded = load_manifest(path, settings)
-    planner = Planner(loaded, vault, measures, only)
-    folder = _results_folder(out / loaded.name)
-    cache = Cache()
 
-    def attempt(planner: Planner) -> Document:
-        with open_session(cache, vault, str(path.resolve())) as session:
+    def attempt() -> Document:
+        planner = Planner(loaded, vault, measures, only)
+        folder = _results_folder(out / loaded.name)
+        with open_session(Cache(), vault, str(path.resolve())) as session:
             outcomes = session.run(planner.first, observer or Observer(), Capacity(jobs), planner.rest).outcomes
             return Recorder(loaded, planner.plan, outcomes, folder).record(session.host.store, started)
 
-    try:
-        return attempt(planner)
-    except DamagedCacheError:
-        from edgepipe.engine.upkeep import verify
+    return _despite_damage(attempt)
 
-        verify(cache)  # where one file is damaged, there may be more
-        return attempt(Planner(loaded, vault, measures, only))
+
+def tune_manifest(
+    path: Path,
+    out: Path = Path("results"),
+    settings: Sequence[str] = (),
+    only: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    jobs: int | None = None,
+    observer: Observer | None = None,
+) -> "Tuning":
+    from edgepipe.tuning.record import record_tuning
+    from edgepipe.tuning.space import kept_axes
+    from edgepipe.tuning.tuner import Tuner
+
+    started, vault = datetime.now(UTC), Vault()
+    loaded = load_manifest(path, settings)
+    kept = kept_axes(loaded.manifest.runtimes, keep, settings)
+
+    def attempt() -> "Tuning":
+        tuner = Tuner(loaded, vault, only, kept, observer or Observer())
+        folder = _results_folder(out / loaded.name)
+        with open_session(Cache(), vault, str(path.resolve())) as session:
+            session.run(tuner.first, tuner, Capacity(jobs), steer=tuner.steer)
+            return record_tuning(tuner, session.host.store, folder, started)
+
+    return _despite_damage(attempt)
 
 
 def plan_manifest(path: Path, measures: bool, settings: Sequence[str] = (), only: Sequence[str] = ()) -> "Forecast":
@@ -58,6 +81,16 @@ def plan_manifest(path: Path, measures: bool, settings: Sequence[str] = (), only
     with open_session(Cache(), vault, str(path.resolve())) as session:
         scheduler = session.plan(planner.first, planner.rest)
         return forecast(loaded.name, [each.variant.id for each in planner.plan.variants], scheduler)
+
+
+def _despite_damage(attempt: Callable[[], T]) -> T:
+    try:
+        return attempt()
+    except DamagedCacheError:
+        from edgepipe.engine.upkeep import verify
+
+        verify(Cache())  # where one file is damaged, there may be more
+        return attempt()
 
 
 def _results_folder(folder: Path) -> Path:

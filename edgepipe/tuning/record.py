@@ -1,0 +1,79 @@
+"""A finished search as a document. Only the winners are published, and recorded as a run."""
+
+import dataclasses
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+from edgepipe.engine.files import write_json
+from edgepipe.engine.store import Store
+from edgepipe.errors import ExitCode
+from edgepipe.results.document import Status, VariantResult
+from edgepipe.results.record import Recorder
+from edgepipe.runtimes.runtime import QUANTIZED
+from edgepipe.tuning.document import TUNE_FILE, DeviceTuning, Entrant, Tuning
+from edgepipe.tuning.lines import manifest_lines
+from edgepipe.tuning.ranking import doubts, frontier
+from edgepipe.tuning.search import Search
+from edgepipe.tuning.tuner import Tuner
+
+_GRAVEST = (ExitCode.BAD_INPUT, ExitCode.FAILED, ExitCode.GATE_FAILED)
+
+
+def record_tuning(tuner: Tuner, store: Store, folder: Path, started: datetime) -> Tuning:
+    loaded, staged, searches = tuner.loaded, tuner.staged, tuner.searches
+    winners = [winner for search in searches.values() if (winner := search.winner)]
+    plan = dataclasses.replace(staged.plan, variants=[each.tasks for each in winners])
+    outcomes = {task: tuner.excusing(outcome) for task, outcome in staged.outcomes.items()}
+    run = Recorder(loaded, plan, outcomes, folder).record(store, started)
+    for winner, published in zip(winners, run.variants, strict=True):
+        winner.result = published
+    for search in searches.values():
+        for each in search.candidates:
+            each.result.error = each.result.error and loaded.variables.redact(each.result.error)
+    codes = {run.exit_status, *(_exit_status(search) for search in searches.values())}
+    tuning = Tuning(
+        exit_status=int(next((code for code in _GRAVEST if code in codes), ExitCode.OK)),
+        devices=[_device(name, search) for name, search in searches.items()],
+        manifest_lines=manifest_lines(loaded, [each.variant for each in winners]) if winners else None,
+        notes=list(_notes(tuner)),
+        run=run,
+    )
+    run_dir = folder / run.run_id
+    write_json(run_dir / TUNE_FILE, dataclasses.asdict(tuning), run_dir, indent=1)
+    return tuning
+
+
+def _device(name: str, search: Search) -> DeviceTuning:
+    entrants = [Entrant(each.stage, each.reason, each.result) for each in search.candidates]
+    if not (winner := search.winner):
+        return DeviceTuning(name, None, _why_none([each.result for each in search.candidates]), [], [], entrants)
+    rivals = [each.result for each in search.ranked() if each is not winner]
+    unchecked = [each.result for each in search.ranked(Status.UNCHECKED)]
+    best = [each.id for each in frontier([winner.result, *rivals])]
+    return DeviceTuning(name, winner.result.id, None, list(doubts(winner.result, rivals, unchecked)), best, entrants)
+
+
+def _why_none(results: list[VariantResult]) -> str:
+    real = {each.status for each in results if not each.emulated}
+    if Status.UNCHECKED in real:
+        return "nothing could prove a variant's answers right, and an unchecked one cannot win"
+    if Status.GATE_FAILED in real:
+        return "no variant passes the gates"
+    if any(each.emulated and each.status is Status.UNCHECKED for each in results):
+        return "what runs here is emulated, and such times say nothing of real hardware"
+    return "no variant could run"
+
+
+def _exit_status(search: Search) -> ExitCode:
+    """Most candidates are expected to lose, so a gate counts only where it leaves no winner."""
+    statuses = {each.result.status for each in search.candidates}
+    if Status.FAILED in statuses or (statuses == {Status.SKIPPED} and not search.is_optional):
+        return ExitCode.FAILED
+    return ExitCode.GATE_FAILED if Status.GATE_FAILED in statuses and not search.winner else ExitCode.OK
+
+
+def _notes(tuner: Tuner) -> Iterator[str]:
+    precisions = {each.variant.precision for search in tuner.searches.values() for each in search.candidates}
+    if not (tuner.loaded.manifest.calibration or tuner.staged.plan.ready or precisions & set(QUANTIZED)):
+        yield "int8 was not tried, since it needs real inputs; add `calibration: {source: FOLDER}`"

@@ -1,0 +1,205 @@
+"""One device's search. It yields the ids of the tasks to run next, so that devices can take their steps together."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from edgepipe.engine.result import State
+from edgepipe.errors import UnavailableError
+from edgepipe.manifest.schema import Manifest
+from edgepipe.manifest.variants import Variant
+from edgepipe.measure.configure import DEFAULT_THREADS
+from edgepipe.planning.variants import VariantTasks
+from edgepipe.results.document import Status, VariantResult
+from edgepipe.runtimes.registry import runtime_named
+from edgepipe.tuning.document import Stage
+from edgepipe.tuning.ranking import best_case_ms, covers, median_ms
+from edgepipe.tuning.staged import Staged
+
+_FIRST_LOOK = {"warmup": 1, "min_runs": 3, "min_seconds": 0.1}
+_CLOSER_LOOK = {"warmup": 2, "min_runs": 5, "min_seconds": 0.2}
+_BEYOND_LINEAR = 1.15  # more threads bring more cache too, and one process may be a slow one
+_MARGINS = (1.2, 1.05)  # for each closer look: how far behind the leader a best case may be
+_WORTH_MEASURING = 1.05
+_MAX_FINALISTS = 3
+
+Steps = Iterator[list[str]]
+
+
+@dataclass(eq=False)
+class Candidate:
+    tasks: VariantTasks
+    result: VariantResult
+    stage: Stage = Stage.NOT_RUN
+    reason: str | None = None  # why it went no further, where its status does not say
+    quick: list[str] = field(default_factory=list)
+
+    @property
+    def variant(self) -> Variant:
+        return self.tasks.variant
+
+    @property
+    def threads(self) -> int:
+        return self.result.threads or 1
+
+    @property
+    def is_alive(self) -> bool:
+        return self.result.status in (Status.OK, Status.UNCHECKED) and not self.result.emulated
+
+
+def may_be_lacking(variant: Variant, manifest: Manifest) -> bool:
+    """Whether a failure to load it says only that the device, or this build of the runtime, cannot run such a thing."""
+    runtime = runtime_named(variant.runtime)
+    asks_for_cpu = any(map(runtime.takes_threads, manifest.runtimes[variant.label].backend))
+    return not (asks_for_cpu and runtime.takes_threads(variant.backend)) or variant.precision == "fp16"
+
+
+class Search:
+    """A family is the candidates that differ only in threads and cores. One of them is checked for all."""
+
+    def __init__(self, staged: Staged, manifest: Manifest, variants: list[VariantTasks]) -> None:
+        self._staged, self._manifest = staged, manifest
+        self.candidates = [Candidate(each, staged.read(_unjudged(each))) for each in variants]
+        self._families: dict[Candidate, list[Candidate]] = {}  # by the one that is checked
+        self._checked: dict[Candidate, Candidate] = {}
+        self._form_families()
+
+    def steps(self) -> Steps:
+        yield from self._load()
+        yield from self._check()
+        yield from self._explore()
+        for margin in _MARGINS:
+            yield from self._narrow(margin)
+        yield from self._measure()
+
+    def ranked(self, status: Status = Status.OK) -> list[Candidate]:
+        timed = [each for each in self.candidates if each.is_alive and each.result.latency_ms]
+        return sorted((each for each in timed if each.result.status is status), key=lambda each: median_ms(each.result))
+
+    @property
+    def winner(self) -> Candidate | None:
+        return next((each for each in self.ranked() if each.stage is Stage.MEASURED), None)
+
+    @property
+    def is_optional(self) -> bool:
+        return self._manifest.devices[self.candidates[0].variant.device].optional
+
+    def _form_families(self) -> None:
+        groups: dict[tuple[str, ...], list[Candidate]] = {}
+        for each in self.candidates:
+            configured = self._staged.outcomes[str(each.tasks.configure)]
+            if configured.state is State.FAILED and isinstance(configured.error, UnavailableError):
+                each.result.status = Status.SKIPPED
+            elif each.is_alive:
+                groups.setdefault((each.variant.label, each.variant.backend, each.variant.precision), []).append(each)
+        for family in groups.values():
+            # The one nearest to what `run` does by default, whose answers may be in the cache.
+            head = min(family, key=lambda each: (each.variant.cores is not None, abs(each.threads - DEFAULT_THREADS)))
+            self._families[head] = family
+            self._checked |= dict.fromkeys(family, head)
+
+    def _heads(self) -> list[Candidate]:
+        return [head for head in self._families if head.is_alive]
+
+    def _load(self) -> Steps:
+        """An accelerator is tried in one precision first, since most of those that a runtime knows are not there."""
+        scouts: dict[tuple[str, str], Candidate] = {}
+        followers: dict[Candidate, Candidate] = {}
+        for head in self._heads():
+            variant = head.variant
+            scout = scouts.setdefault((variant.label, variant.backend), head)
+            if scout is not head and not runtime_named(variant.runtime).takes_threads(variant.backend):
+                followers[head] = scout
+        yield from self._try([head for head in self._heads() if head not in followers])
+        for head, scout in followers.items():
+            if scout.result.status is Status.SKIPPED:
+                self._skip(head, scout.result.error)
+        yield from self._try([head for head in followers if head.is_alive])
+
+    def _try(self, heads: list[Candidate]) -> Steps:
+        yield [str(head.tasks.trial) for head in heads]
+        for head in heads:
+            self._update(self._families[head], Stage.LOADED)
+            failed_itself = self._staged.outcomes[str(head.tasks.trial)].state is State.FAILED
+            if failed_itself and may_be_lacking(head.variant, self._manifest):
+                self._skip(head, head.result.error)
+
+    def _skip(self, head: Candidate, why: str | None) -> None:
+        for each in self._families[head]:
+            each.result.status, each.result.error, each.stage = Status.SKIPPED, why, Stage.NOT_RUN
+
+    def _check(self) -> Steps:
+        heads = self._heads()
+        yield [str(head.tasks.gate) for head in heads]
+        for head in heads:
+            self._update(self._families[head], Stage.CHECKED)
+
+    def _explore(self) -> Steps:
+        """Each family on its fewest threads. That bounds what more can do, and the most promising go next."""
+        anchors = {head: min(self._families[head], key=_fewest_and_fastest) for head in self._heads()}
+        yield from self._time(anchors.values(), _FIRST_LOOK)
+        bounds = {
+            each: best_case_ms(anchor.result) * anchor.threads / each.threads / _BEYOND_LINEAR
+            for head, anchor in anchors.items()
+            for each in self._families[head]
+            if each is not anchor
+        }
+        for each in sorted(bounds, key=bounds.__getitem__):
+            # One that is more accurate or smaller than all the faster ones belongs on the frontier.
+            better = (other for other in self.ranked() if covers(other.result, each.result))
+            if (rival := next(better, None)) and median_ms(rival.result) < bounds[each]:
+                anchor = anchors[self._checked[each]].variant.id
+                each.reason = f"by the time of {anchor}, it cannot catch up with {rival.variant.id}"
+            else:
+                yield from self._time([each], _FIRST_LOOK)
+
+    def _narrow(self, margin: float) -> Steps:
+        ranked = self.ranked()
+        close = [each for each in ranked if best_case_ms(each.result) <= margin * median_ms(ranked[0].result)]
+        yield from self._time(close if len(close) > 1 else [], _CLOSER_LOOK)
+
+    def _measure(self) -> Steps:
+        """The leader's quick timings flatter it, since they chose it. If it fails or falls back, the next is up."""
+        finalists = 0
+        for each in self.ranked():
+            winner, limit = self.winner, each.variant.gates.max_latency_ms
+            if winner and (finalists >= _MAX_FINALISTS or not _is_ahead(each.result, winner.result)):
+                break
+            if limit is not None and finalists and best_case_ms(each.result) > limit:
+                continue
+            yield each.tasks.timings
+            each.result, each.stage = self._staged.read(each.tasks), Stage.MEASURED
+            finalists += 1
+        for each in self.ranked():
+            limit = each.variant.gates.max_latency_ms
+            if each.stage is Stage.TIMED and limit is not None and median_ms(each.result) > limit:
+                each.result.status = Status.GATE_FAILED
+                each.result.error = f"in quick timings, the median latency is above {limit:g} ms (max_latency_ms)"
+
+    def _time(self, candidates: Iterable[Candidate], limits: dict[str, float]) -> Steps:
+        chosen = list(candidates)
+        for each in chosen:
+            each.quick.append(self._staged.quick_timing(each.tasks, self._checked[each].tasks, limits, len(each.quick)))
+        yield [each.quick[-1] for each in chosen]
+        self._update(chosen, Stage.TIMED)
+
+    def _update(self, candidates: list[Candidate], stage: Stage) -> None:
+        for each in candidates:
+            own = each.tasks
+            tasks = dataclasses.replace(self._checked[each].tasks, variant=own.variant, configure=own.configure)
+            judged = dataclasses.replace(_unjudged(tasks), gate=None if stage is Stage.LOADED else tasks.gate)
+            each.result, each.stage = self._staged.read(dataclasses.replace(judged, timings=each.quick)), stage
+
+
+def _unjudged(tasks: VariantTasks) -> VariantTasks:
+    """For reading a variant part of the way. Only a full timing judges the latency."""
+    gates = tasks.variant.gates.model_copy(update={"max_latency_ms": None})
+    return dataclasses.replace(tasks, variant=dataclasses.replace(tasks.variant, gates=gates), gate=None, timings=[])
+
+
+def _fewest_and_fastest(candidate: Candidate) -> tuple[bool, int, bool]:
+    return candidate.variant.cores == "little", candidate.threads, candidate.variant.cores != "big"
+
+
+def _is_ahead(challenger: VariantResult, winner: VariantResult) -> bool:
+    return median_ms(challenger) * _WORTH_MEASURING < median_ms(winner)
