@@ -20,7 +20,7 @@ def best_case_ms(result: VariantResult) -> float:
     if latency is None or latency.throttled:
         return 0
     none_waiting = (1 - (result.waiting_share or 0)) ** (result.threads or 1)
-    return min(map(min, latency.samples)) * none_waiting
+    return min(latency.means or map(min, latency.samples)) * none_waiting
 
 
 def covers(one: VariantResult, other: VariantResult) -> bool:

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from edgepipe.engine.result import State
-from edgepipe.errors import UnavailableError
+from edgepipe.engine.result import Outcome, State
+from edgepipe.errors import InputError, UnavailableError
 from edgepipe.manifest.schema import Manifest
 from edgepipe.manifest.variants import Variant
 from edgepipe.measure.configure import DEFAULT_THREADS
@@ -19,7 +19,7 @@ from edgepipe.tuning.staged import Staged
 _FIRST_LOOK = {"warmup": 1, "min_runs": 3, "min_seconds": 0.1}
 _CLOSER_LOOK = {"warmup": 2, "min_runs": 5, "min_seconds": 0.2}
 _BEYOND_LINEAR = 1.15  # more threads bring more cache too, and one process may be a slow one
-_MARGINS = (1.2, 1.05)  # for each closer look: how far behind the leader a best case may be
+_HEATS = ((4, 1.2), (2, 1.05))  # of closer looks: how many, and how far behind the leader a best case may be
 _WORTH_MEASURING = 1.05
 _MAX_FINALISTS = 3
 
@@ -47,11 +47,21 @@ class Candidate:
         return self.result.status in (Status.OK, Status.UNCHECKED) and not self.result.emulated
 
 
-def may_be_lacking(variant: Variant, manifest: Manifest) -> bool:
-    """Whether a failure to load it says only that the device, or this build of the runtime, cannot run such a thing."""
-    runtime = runtime_named(variant.runtime)
-    asks_for_cpu = any(map(runtime.takes_threads, manifest.runtimes[variant.label].backend))
-    return not (asks_for_cpu and runtime.takes_threads(variant.backend)) or variant.precision == "fp16"
+def shows_a_lack(trial: Outcome, variant: Variant, manifest: Manifest) -> bool:
+    """Whether it failed only because the device, or this build of the runtime, cannot run such a variant."""
+    if trial.state is not State.FAILED:
+        return False
+    entry = manifest.runtimes[variant.label]
+    asks_for_cpu = any(_is_cpu(variant.runtime, backend) for backend in entry.backend)
+    if not (asks_for_cpu and _is_cpu(variant.runtime, variant.backend)) or variant.precision == "fp16":
+        return True
+    # An SDK that refuses a precision which only the search asked for.
+    return isinstance(trial.error, InputError) and variant.precision not in (entry.precision or ["fp32"])
+
+
+def _is_cpu(runtime: str, backend: str) -> bool:
+    named = runtime_named(runtime).backend_named
+    return named(backend) == named("cpu")
 
 
 class Search:
@@ -68,8 +78,8 @@ class Search:
         yield from self._load()
         yield from self._check()
         yield from self._explore()
-        for margin in _MARGINS:
-            yield from self._narrow(margin)
+        for places, margin in _HEATS:
+            yield from self._narrow(places, margin)
         yield from self._measure()
 
     def ranked(self, status: Status = Status.OK) -> list[Candidate]:
@@ -108,20 +118,21 @@ class Search:
         for head in self._heads():
             variant = head.variant
             scout = scouts.setdefault((variant.label, variant.backend), head)
-            if scout is not head and not runtime_named(variant.runtime).takes_threads(variant.backend):
+            if scout is not head and not _is_cpu(variant.runtime, variant.backend):
                 followers[head] = scout
         yield from self._try([head for head in self._heads() if head not in followers])
         for head, scout in followers.items():
             if scout.result.status is Status.SKIPPED:
                 self._skip(head, scout.result.error)
+            elif scout.result.emulated:
+                self._skip(head, f"its backend is emulated, as {scout.variant.id} showed")
         yield from self._try([head for head in followers if head.is_alive])
 
     def _try(self, heads: list[Candidate]) -> Steps:
         yield [str(head.tasks.trial) for head in heads]
         for head in heads:
             self._update(self._families[head], Stage.LOADED)
-            failed_itself = self._staged.outcomes[str(head.tasks.trial)].state is State.FAILED
-            if failed_itself and may_be_lacking(head.variant, self._manifest):
+            if shows_a_lack(self._staged.outcomes[str(head.tasks.trial)], head.variant, self._manifest):
                 self._skip(head, head.result.error)
 
     def _skip(self, head: Candidate, why: str | None) -> None:
@@ -153,10 +164,10 @@ class Search:
             else:
                 yield from self._time([each], _FIRST_LOOK)
 
-    def _narrow(self, margin: float) -> Steps:
+    def _narrow(self, places: int, margin: float) -> Steps:
         ranked = self.ranked()
         close = [each for each in ranked if best_case_ms(each.result) <= margin * median_ms(ranked[0].result)]
-        yield from self._time(close if len(close) > 1 else [], _CLOSER_LOOK)
+        yield from self._time(close[:places] if len(close) > 1 else [], _CLOSER_LOOK)
 
     def _measure(self) -> Steps:
         """The leader's quick timings flatter it, since they chose it. If it fails or falls back, the next is up."""
@@ -179,7 +190,9 @@ class Search:
     def _time(self, candidates: Iterable[Candidate], limits: dict[str, float]) -> Steps:
         chosen = list(candidates)
         for each in chosen:
-            each.quick.append(self._staged.quick_timing(each.tasks, self._checked[each].tasks, limits, len(each.quick)))
+            # A vendor's runner gives a mean with the first run in it, which a few runs would inflate.
+            own = {} if runtime_named(each.variant.runtime).vendor_runner else limits
+            each.quick.append(self._staged.quick_timing(each.tasks, self._checked[each].tasks, own, len(each.quick)))
         yield [each.quick[-1] for each in chosen]
         self._update(chosen, Stage.TIMED)
 

@@ -68,7 +68,8 @@ class Space:
             "threads": sorted({count for device, cores in pinned for count in self._threads(label, device, cores)}),
             "cores": clusters,
         }
-        return entry.model_copy(update={axis: searched[axis] for axis in AXES if (label, axis) not in self.kept})
+        axes = ("backend", "precision") if runtime.vendor_runner else AXES
+        return entry.model_copy(update={axis: searched[axis] for axis in axes if (label, axis) not in self.kept})
 
     def _precisions(self, runtime: Runtime) -> list[str]:
         calibrated = self.loaded.nodes.get("calibration") is not None

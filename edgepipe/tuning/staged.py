@@ -12,6 +12,7 @@ from edgepipe.planning.plan import Planner
 from edgepipe.planning.variants import VariantTasks
 from edgepipe.results.document import VariantResult
 from edgepipe.results.variants import VariantReader
+from edgepipe.sources.tasks import step_id
 
 
 class Staged:
@@ -25,10 +26,12 @@ class Staged:
         # What has not run reads as having no result.
         self.outcomes = {task.id: Outcome(task, State.DEPENDS) for task in tasks} | scheduler.outcomes
 
-    def shared(self) -> list[str]:
-        """All that runs no candidate: steps, models, samples, the reference and the runners."""
-        own = {task for each in self.plan.variants if each.configure for task in self._followers(each.configure)}
-        return [task for task in self._tasks if task not in own]
+    def shared(self, wanted: Iterable[VariantTasks]) -> list[str]:
+        """All that runs no variant, such as steps, models and runners, except what only unwanted variants need."""
+        planned = [each for each in self.plan.variants if each.timings]
+        running = {task for each in planned for task in nx.ancestors(self._needs, str(each.configure))}
+        unwanted = self._needed_by(planned) - self._needed_by(wanted) - set(map(step_id, self.plan.steps))
+        return [task for task in self._tasks if task not in running and task not in unwanted]
 
     def run(self, wanted: Iterable[str]) -> None:
         """With all that they need."""
@@ -65,5 +68,5 @@ class Staged:
         self._needs.add_node(task.id)
         self._needs.add_edges_from((task.id, other) for other in task.dependencies())
 
-    def _followers(self, task: str) -> set[str]:
-        return nx.ancestors(self._needs, task)
+    def _needed_by(self, variants: Iterable[VariantTasks]) -> set[str]:
+        return {task for each in variants for task in nx.descendants(self._needs, each.timings[0])}

@@ -14,12 +14,13 @@ from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError
 from edgepipe.manifest.load import Loaded
 from edgepipe.manifest.ready import ready_format
+from edgepipe.manifest.variants import Variant
 from edgepipe.models.ready import READY
 from edgepipe.planning.builder import Builder
 from edgepipe.planning.devices import plan_device
 from edgepipe.planning.plan import Planner
 from edgepipe.planning.variants import VariantTasks
-from edgepipe.tuning.search import Search, may_be_lacking
+from edgepipe.tuning.search import Search, shows_a_lack
 from edgepipe.tuning.space import Space
 from edgepipe.tuning.staged import Staged
 
@@ -36,7 +37,7 @@ class Tuner(Observer):
             raise InputError(f"{loaded.path} has no model, so there is nothing to tune")
         self.loaded, self._vault, self._only, self._kept, self._observer = loaded, vault, only, kept, observer
         self.searches: dict[str, Search] = {}
-        self.tries: set[str] = set()  # tasks that may fail
+        self._trials: dict[str, Variant] = {}
         builder = Builder(loaded, vault)
         names = dict.fromkeys(each.device for each in loaded.variants if _may_match(each.device, only))
         self._probes = {name: str(plan_device(builder, name, loaded.manifest.devices[name]).probe) for name in names}
@@ -54,8 +55,9 @@ class Tuner(Observer):
         if not distinct:
             raise InputError("no variant that these devices can run is left to tune; check --only and `calibration`")
         manifest, candidates = self.loaded.manifest, distinct.values()
-        self.tries = {str(each.trial) for each in candidates if may_be_lacking(each.variant, manifest)}
-        staged.run(staged.shared())
+        self._trials = {str(each.trial): each.variant for each in candidates}
+        staged.run(str(each.configure) for each in candidates)
+        staged.run(staged.shared(each for each in candidates if staged.outcomes[str(each.configure)].succeeded))
         for device in dict.fromkeys(each.variant.device for each in candidates):
             own = [each for each in candidates if each.variant.device == device]
             self.searches[device] = Search(staged, manifest, own)
@@ -69,7 +71,8 @@ class Tuner(Observer):
         return Space(self.loaded, self._kept, facts, ready and ready["precision"])
 
     def excusing(self, outcome: Outcome) -> Outcome:
-        is_lack = outcome.task.id in self.tries and outcome.state is State.FAILED
+        variant = self._trials.get(outcome.task.id)
+        is_lack = variant and shows_a_lack(outcome, variant, self.loaded.manifest)
         return dataclasses.replace(outcome, state=State.SKIPPED) if is_lack else outcome
 
     def added(self, task: Task) -> None:
