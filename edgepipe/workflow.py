@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, TypeVar
 from edgepipe.engine.cache import Cache
 from edgepipe.engine.capacity import Capacity
 from edgepipe.engine.observer import Observer
+from edgepipe.engine.scheduler import Scheduler
 from edgepipe.engine.session import open_session
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import DamagedCacheError, InputError
 from edgepipe.manifest.load import load_manifest
-from edgepipe.planning.plan import Planner
+from edgepipe.planning.plan import Plan, Planner
 from edgepipe.results.document import Document
 from edgepipe.results.record import Recorder
 
 if TYPE_CHECKING:
     from edgepipe.planning.forecast import Forecast
+    from edgepipe.profiling.document import Profile
     from edgepipe.tuning.document import Tuning
 
 T = TypeVar("T")
@@ -33,17 +35,22 @@ def run_manifest(
     jobs: int | None = None,
     observer: Observer | None = None,
 ) -> Document:
-    started, vault = datetime.now(UTC), Vault()
-    loaded = load_manifest(path, settings)
+    return _run(path, measures, out, settings, only, jobs, observer)[1]
 
-    def attempt() -> Document:
-        planner = Planner(loaded, vault, measures, only)
-        folder = _results_folder(out / loaded.name)
-        with open_session(Cache(), vault, str(path.resolve())) as session:
-            outcomes = session.run(planner.first, observer or Observer(), Capacity(jobs), planner.rest).outcomes
-            return Recorder(loaded, planner.plan, outcomes, folder).record(session.host.store, started)
 
-    return _despite_damage(attempt)
+def profile_manifest(
+    path: Path,
+    out: Path = Path("results"),
+    settings: Sequence[str] = (),
+    only: Sequence[str] = (),
+    jobs: int | None = None,
+    observer: Observer | None = None,
+) -> "Profile":
+    from edgepipe.profiling.passes import run_passes
+    from edgepipe.profiling.record import record_profile
+
+    recorder, run = _run(path, True, out, settings, only, jobs, observer, afterwards=run_passes)
+    return record_profile(recorder.plan, recorder.outcomes, run, recorder.folder)
 
 
 def tune_manifest(
@@ -81,6 +88,36 @@ def plan_manifest(path: Path, measures: bool, settings: Sequence[str] = (), only
     with open_session(Cache(), vault, str(path.resolve())) as session:
         scheduler = session.plan(planner.first, planner.rest)
         return forecast(loaded.name, [each.variant.id for each in planner.plan.variants], scheduler)
+
+
+def _run(
+    path: Path,
+    measures: bool,
+    out: Path,
+    settings: Sequence[str],
+    only: Sequence[str],
+    jobs: int | None,
+    observer: Observer | None,
+    afterwards: Callable[[Plan, Scheduler], None] = lambda plan, scheduler: None,
+) -> tuple[Recorder, Document]:
+    started, vault = datetime.now(UTC), Vault()
+    loaded = load_manifest(path, settings)
+
+    def attempt() -> tuple[Recorder, Document]:
+        planner = Planner(loaded, vault, measures, only)
+        folder = _results_folder(out / loaded.name)
+        with open_session(Cache(), vault, str(path.resolve())) as session:
+            scheduler = session.run(
+                planner.first,
+                observer or Observer(),
+                Capacity(jobs),
+                planner.rest,
+                lambda scheduler: afterwards(planner.plan, scheduler),
+            )
+            recorder = Recorder(loaded, planner.plan, scheduler.outcomes, folder)
+            return recorder, recorder.record(session.host.store, started)
+
+    return _despite_damage(attempt)
 
 
 def _despite_damage(attempt: Callable[[], T]) -> T:

@@ -7,6 +7,9 @@ from typing import Any, ClassVar, Protocol
 
 from edgepipe.runner.tensors import Array, Sample
 
+Call = tuple[str, str, str, float]
+"""One run of one layer: its name, its type, where it ran, and the milliseconds."""
+
 
 class RunnerError(Exception):
     """A failure that needs no traceback."""
@@ -23,6 +26,7 @@ class Setup:
     options: dict[str, Any]
     state: str = ""  # a file that outlives the process, for what speeds up the next start
     output_shapes: dict[str, list[int] | None] = field(default_factory=dict)  # None where only a run can tell
+    profile: bool = False  # every inference is to record the time of each layer
 
 
 class Adapter(Protocol):
@@ -40,3 +44,6 @@ class Adapter(Protocol):
 
     def trace(self, sample: Sample, folder: Path) -> None:
         """Write what operators really run, in files that the runtime's `count_macs` reads."""
+
+    def profile(self) -> Any:
+        """What all inferences recorded, as JSON for the runtime's `profile.py`. None where this model gave nothing."""

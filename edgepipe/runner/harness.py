@@ -64,7 +64,7 @@ def _run(job: dict[str, Any], make_adapter: Callable[[Setup], Adapter], results:
             os.sched_setaffinity(0, job["cpus"])  # before the runtime starts its threads, which inherit it
         except OSError as error:
             raise RunnerError(f"cannot pin threads to CPUs {job['cpus']}: {error.strerror}") from None
-    setup = Setup(**job["setup"])
+    setup = Setup(**job["setup"], profile="profile" in (job["timing"] or ()))
     samples = read_samples(job["inputs"] or os.devnull)
     idle_mb = _peak_memory_mb()
     started = time.perf_counter()
@@ -72,7 +72,7 @@ def _run(job: dict[str, Any], make_adapter: Callable[[Setup], Adapter], results:
     report: dict[str, Any] = {"load_ms": (time.perf_counter() - started) * 1e3}
     if job["timing"]:
         outputs, timings = _time(adapter.bind(next(samples)), job["timing"])
-        report |= timings
+        report |= timings | ({"profile": adapter.profile()} if setup.profile else {})
         answers = iter([outputs])
     else:
         answers = (adapter.bind(sample)() for sample in samples)

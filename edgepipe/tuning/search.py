@@ -72,15 +72,22 @@ class Search:
         self.candidates = [Candidate(each, staged.read(_unjudged(each))) for each in variants]
         self._families: dict[Candidate, list[Candidate]] = {}  # by the one that is checked
         self._checked: dict[Candidate, Candidate] = {}
+        self._untimed: dict[Candidate, float] = {}  # with the least that each could take
         self._form_families()
 
     def steps(self) -> Steps:
         yield from self._load()
         yield from self._check()
-        yield from self._explore()
-        for places, margin in _HEATS:
-            yield from self._narrow(places, margin)
-        yield from self._measure()
+        yield from self._anchor()
+        while True:
+            yield from self._explore()
+            for places, margin in _HEATS:
+                yield from self._narrow(places, margin)
+            yield from self._measure()
+            # A rival that ruled others out may since have failed, or proved slower.
+            if all(map(self._out_of_reach, self._untimed)):
+                break
+        self._judge_quick_timings()
 
     def ranked(self, status: Status = Status.OK) -> list[Candidate]:
         timed = [each for each in self.candidates if each.is_alive and each.result.latency_ms]
@@ -145,42 +152,47 @@ class Search:
         for head in heads:
             self._update(self._families[head], Stage.CHECKED)
 
-    def _explore(self) -> Steps:
-        """Each family on its fewest threads. That bounds what more can do, and the most promising go next."""
+    def _anchor(self) -> Steps:
+        """Each family on its fewest threads, which bounds what more of them can do."""
         anchors = {head: min(self._families[head], key=_fewest_and_fastest) for head in self._heads()}
         yield from self._time(anchors.values(), _FIRST_LOOK)
-        bounds = {
-            each: best_case_ms(anchor.result) * anchor.threads / each.threads / _BEYOND_LINEAR
-            for head, anchor in anchors.items()
-            for each in self._families[head]
-            if each is not anchor
-        }
-        for each in sorted(bounds, key=bounds.__getitem__):
-            # One that is more accurate or smaller than all the faster ones belongs on the frontier.
-            better = (other for other in self.ranked() if covers(other.result, each.result))
-            if (rival := next(better, None)) and median_ms(rival.result) < bounds[each]:
-                anchor = anchors[self._checked[each]].variant.id
-                each.reason = f"by the time of {anchor}, it cannot catch up with {rival.variant.id}"
+        for head, anchor in anchors.items():
+            for each in self._families[head]:
+                if each is not anchor:
+                    self._untimed[each] = best_case_ms(anchor.result) * anchor.threads / each.threads / _BEYOND_LINEAR
+
+    def _explore(self) -> Steps:
+        """The most promising first, since each timing may rule out more."""
+        for each in sorted(self._untimed, key=self._untimed.__getitem__):
+            if rival := self._out_of_reach(each):
+                each.reason = f"even with a linear gain from its threads, it cannot catch up with {rival.variant.id}"
             else:
+                del self._untimed[each]
+                each.reason = None
                 yield from self._time([each], _FIRST_LOOK)
+
+    def _out_of_reach(self, untimed: Candidate) -> Candidate | None:
+        """A rival that is less accurate or larger does not count, since both may be on the frontier."""
+        rival = next((other for other in self.ranked() if covers(other.result, untimed.result)), None)
+        return rival if rival and median_ms(rival.result) < self._untimed[untimed] else None
 
     def _narrow(self, places: int, margin: float) -> Steps:
         ranked = self.ranked()
-        close = [each for each in ranked if best_case_ms(each.result) <= margin * median_ms(ranked[0].result)]
-        yield from self._time(close[:places] if len(close) > 1 else [], _CLOSER_LOOK)
+        close = [each for each in ranked if best_case_ms(each.result) <= margin * median_ms(ranked[0].result)][:places]
+        yield from self._time([each for each in close if each.stage is Stage.TIMED and len(close) > 1], _CLOSER_LOOK)
 
     def _measure(self) -> Steps:
         """The leader's quick timings flatter it, since they chose it. If it fails or falls back, the next is up."""
-        finalists = 0
-        for each in self.ranked():
+        for each in [each for each in self.ranked() if each.stage is Stage.TIMED]:
+            finalists = sum(other.stage is Stage.MEASURED for other in self.candidates)
             winner, limit = self.winner, each.variant.gates.max_latency_ms
             if winner and (finalists >= _MAX_FINALISTS or not _is_ahead(each.result, winner.result)):
                 break
-            if limit is not None and finalists and best_case_ms(each.result) > limit:
-                continue
-            yield each.tasks.timings
-            each.result, each.stage = self._staged.read(each.tasks), Stage.MEASURED
-            finalists += 1
+            if limit is None or not finalists or best_case_ms(each.result) <= limit:
+                yield each.tasks.timings
+                each.result, each.stage = self._staged.read(each.tasks), Stage.MEASURED
+
+    def _judge_quick_timings(self) -> None:
         for each in self.ranked():
             limit = each.variant.gates.max_latency_ms
             if each.stage is Stage.TIMED and limit is not None and median_ms(each.result) > limit:

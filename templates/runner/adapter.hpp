@@ -1,9 +1,19 @@
 // What the harness needs from a runtime. Failures are exceptions, whose text is shown to the user.
 #pragma once
 
+#include <chrono>
 #include <memory>
 
 #include "tensors.hpp"
+
+inline double now_ms() {
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+// One run of one layer, in a profile.
+inline Json layer_call(const std::string& name, const std::string& type, const std::string& where, double milliseconds) {
+  return Json::list().add(name).add(type).add(where).add(milliseconds);
+}
 
 class Adapter {
  public:
@@ -18,6 +28,8 @@ class Adapter {
   virtual void trace(const std::string& folder) = 0;
   // Keeps what speeds up the next start, such as tuned GPU kernels.
   virtual void save_state() {}
+  // Where the setup has `profile`: what all inferences recorded, for the runtime's profile.py. Null where this model gave nothing.
+  virtual Json profile() { return Json(); }
 
   std::string backend_used;
   Json settings = Json::object();  // what an app must set to get the same answers

@@ -6,17 +6,12 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <chrono>
 #include <cstring>
 #include <iterator>
 
 #include "adapter.hpp"
 
 namespace {
-
-double now_ms() {
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 double peak_memory_mb() {
   std::ifstream status("/proc/self/status");
@@ -81,7 +76,7 @@ void time_runs(Adapter& adapter, const Json& protocol, Json& report) {
 
 void run(const Json& job, const std::string& results, Json& report) {
   if (job["cpus"]) pin(job["cpus"]);  // before the runtime starts its threads, which inherit it
-  const Json& setup = job["setup"];
+  const Json setup = Json(job["setup"]).set("profile", job["timing"].has("profile"));
   const std::vector<std::string> input_names = setup["inputs"].texts(), output_names = setup["outputs"].texts();
   std::ifstream inputs(job["inputs"] ? job["inputs"].text() : "/dev/null", std::ios::binary);
   if (!inputs) throw std::runtime_error(std::string("cannot open the inputs: ") + strerror(errno));
@@ -98,6 +93,7 @@ void run(const Json& job, const std::string& results, Json& report) {
     if (job["timing"] || job["trace"]) break;
   }
   outputs.close();
+  if (setup["profile"]) report.set("profile", adapter->profile());
   report.set("peak_memory_mb", peak_memory_mb()).set("cpus", job["cpus"] ? pinned_cpus() : Json());
   report.set("backend_used", adapter->backend_used).set("settings", adapter->settings);
   adapter->save_state();

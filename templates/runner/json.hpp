@@ -1,6 +1,7 @@
 // As much JSON as jobs, reports and tensor headers need.
 #pragma once
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <stdexcept>
@@ -35,6 +36,7 @@ class Json {
   const std::string& text() const { return text_; }
   const std::vector<Json>& items() const { return items_; }
   const std::vector<std::string>& keys() const { return keys_; }
+  bool has(const std::string& key) const { return std::find(keys_.begin(), keys_.end(), key) != keys_.end(); }
   std::vector<std::string> texts() const {
     std::vector<std::string> found;
     for (const Json& item : items_) found.push_back(item.text_);

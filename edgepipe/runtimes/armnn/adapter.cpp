@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <armnn/ArmNN.hpp>
 #include <armnnTfLiteParser/ITfLiteParser.hpp>
+#include <sstream>
 #include <thread>
 
 #include "adapter.hpp"
@@ -79,6 +80,7 @@ class ArmNn : public Adapter {
     answer_.reserve(setup["outputs"].items().size());
     for (const std::string& name : setup["outputs"].texts()) add_output(parser->GetNetworkOutputBindingInfo(0, name));
     load(*network, backends, is_half, static_cast<bool>(own["fast_math"]), setup["threads"].number());
+    if (setup["profile"]) runtime_->GetProfiler(network_)->EnableProfiling(true);
   }
 
   void bind(Sample& inputs) override {
@@ -100,6 +102,14 @@ class ArmNn : public Adapter {
   }
 
   Sample outputs() override { return answer_; }
+
+  Json profile() override {
+    const auto profiler = runtime_->GetProfiler(network_);
+    std::ostringstream events;
+    profiler->AnalyzeEventsAndWriteResults(events);
+    profiler->EnableProfiling(false);  // or it prints them all as it ends
+    return events.str();
+  }
 
   // The file itself says which operators are int8.
   void trace(const std::string&) override {}

@@ -18,6 +18,15 @@ struct TensorType {
   Layout layout;
 };
 
+struct Event {
+  const char* tag;
+  int kind;
+  uint64_t started_us, elapsed_us;
+  size_t memory[6];
+  uint64_t index, subgraph;
+  int source;
+};
+
 extern "C" {
 int LiteRtCreateEnvironment(int, const void*, Handle*);
 int LiteRtCreateModelFromFile(Handle, const char*, Handle*);
@@ -43,6 +52,11 @@ int LiteRtCreateManagedTensorBuffer(Handle, int, const TensorType*, size_t, Hand
 int LiteRtLockTensorBuffer(Handle, void**, int);
 int LiteRtUnlockTensorBuffer(Handle);
 int LiteRtRunCompiledModel(Handle, size_t, size_t, Handle*, size_t, Handle*);
+// Weak, so that an SDK without a profiler still runs models.
+[[gnu::weak]] int LiteRtCompiledModelGetProfiler(Handle, Handle*);
+[[gnu::weak]] int LiteRtStartProfiler(Handle);
+[[gnu::weak]] int LiteRtGetNumProfilerEvents(Handle, int*);
+[[gnu::weak]] int LiteRtGetProfilerEvents(Handle, int, Event*);
 }
 
 namespace {
@@ -58,6 +72,12 @@ const char* const NO_GPU = "; it has no driver for this GPU, or the GPU lacks an
 
 void check(int status, const char* doing = "prepare the model", const char* remedy = "") {
   if (status) throw std::runtime_error(std::string("LiteRT cannot ") + doing + ": status " + std::to_string(status) + remedy);
+}
+
+void add_options(Handle options, const char* kind, const std::string& toml) {
+  Handle own;
+  check(LiteRtCreateOpaqueOptions(kind, strdup(toml.c_str()), free, &own));
+  check(LiteRtAddOpaqueOptions(options, own));
 }
 
 // The inputs or the outputs, in the order of the model's signature.
@@ -97,7 +117,7 @@ class LiteRt : public Adapter {
     if (!dlsym(RTLD_DEFAULT, "LiteRtCreateModelFromFd")) throw std::runtime_error("the SDK must be LiteRT 2.1.6 or later");
     const bool on_gpu = setup["backend"].text() == "gpu", is_half = setup["precision"].text() == "fp16";
     settings.set("accelerator", setup["backend"]).set("precision", is_half ? "fp16" : "fp32");
-    Handle model, options, own_options, signature;
+    Handle model, options, signature;
     check(LiteRtCreateEnvironment(0, nullptr, &environment_), "start");
     check(LiteRtCreateModelFromFile(environment_, setup["model"].text().c_str(), &model), "read the model");
     check(LiteRtCreateOptions(&options));
@@ -106,8 +126,9 @@ class LiteRt : public Adapter {
     const std::string threads = std::to_string(static_cast<int>(setup["threads"].number()));
     const std::string toml = on_gpu ? std::string("precision = ") + (is_half ? "1\n" : "2\n")
                                     : "num_threads = " + threads + (is_half ? "\nflags = 4\n" : "\n");
-    check(LiteRtCreateOpaqueOptions(on_gpu ? "gpu_options" : "xnnpack", strdup(toml.c_str()), free, &own_options));
-    check(LiteRtAddOpaqueOptions(options, own_options));
+    add_options(options, on_gpu ? "gpu_options" : "xnnpack", toml);
+    const bool profiles = setup["profile"] && LiteRtCompiledModelGetProfiler && LiteRtGetProfilerEvents;
+    if (profiles) add_options(options, "runtime_options_string", "enable_profiling = true\n");
     check(LiteRtCreateCompiledModel(environment_, model, options, &compiled_), "load the model", on_gpu ? NO_GPU : "");
     bool is_whole = true;
     if (on_gpu) check(LiteRtCompiledModelIsFullyAccelerated(compiled_, &is_whole));
@@ -118,12 +139,14 @@ class LiteRt : public Adapter {
     input_positions_ = inputs_.positions(setup["inputs"].texts());
     output_positions_ = outputs_.positions(setup["outputs"].texts());
     allocate(setup["output_shapes"]);
+    if (profiles) check(LiteRtCompiledModelGetProfiler(compiled_, &profiler_), "profile");
     backend_used = setup["backend"].text();
   }
 
   void bind(Sample& inputs) override { bound_ = &inputs; }
 
   void infer() override {
+    if (profiler_) check(LiteRtStartProfiler(profiler_), "profile");  // which forgets the last run
     for (size_t index = 0; index < bound_->size(); ++index) {
       const std::vector<char>& bytes = (*bound_)[index].bytes;
       use(inputs_.buffers[input_positions_[index]], WRITE, [&](void* data) { memcpy(data, bytes.data(), bytes.size()); });
@@ -138,7 +161,10 @@ class LiteRt : public Adapter {
       answer_[index].shape.assign(layout.dimensions, layout.dimensions + layout.rank);
       use(outputs_.buffers[output_positions_[index]], READ, [&](void* data) { answer_[index].fill(data); });
     }
+    if (profiler_) runs_.add(events());
   }
+
+  Json profile() override { return profiler_ ? runs_ : Json(); }
 
   Sample outputs() override { return answer_; }
 
@@ -146,6 +172,18 @@ class LiteRt : public Adapter {
   void trace(const std::string&) override {}
 
  private:
+  Json events() const {
+    int count;
+    check(LiteRtGetNumProfilerEvents(profiler_, &count), "profile");
+    std::vector<Event> events(count);
+    check(LiteRtGetProfilerEvents(profiler_, count, events.data()), "profile");
+    Json found = Json::list();
+    for (const Event& each : events) {
+      found.add(Json::list().add(each.tag).add(each.kind).add(each.elapsed_us).add(each.index).add(each.subgraph));
+    }
+    return found;
+  }
+
   void allocate(const Json& output_shapes) {
     Handle needs;
     for (size_t index = 0; index < inputs_.names.size(); ++index) {
@@ -182,7 +220,8 @@ class LiteRt : public Adapter {
     check(LiteRtUnlockTensorBuffer(buffer), "reach a tensor");
   }
 
-  Handle environment_, compiled_;
+  Handle environment_, compiled_, profiler_ = nullptr;
+  Json runs_ = Json::list();
   Side inputs_, outputs_;
   std::vector<size_t> input_positions_, output_positions_;
   bool has_open_shapes_ = false;

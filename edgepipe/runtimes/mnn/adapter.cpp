@@ -47,9 +47,77 @@ void narrow(Tensor& tensor) {
   if (tensor.dtype == "bool") convert<uint8_t, int32_t>(tensor, "int32");
 }
 
+std::string dtype_of(halide_type_t type) {
+  return (type.code == halide_type_float ? "float" : type.code == halide_type_int ? "int" : "uint") + std::to_string(type.bits);
+}
+
+// Only the Session API calls back around each command.
+class Profiled {
+ public:
+  // Null for a model that it cannot run: one with branches, loops or open shapes.
+  static std::unique_ptr<Profiled> open(const Json& setup, const MNN::ScheduleConfig& config, const Sample& sample) {
+    auto made = std::make_unique<Profiled>();
+    MNN::Interpreter* interpreter = MNN::Interpreter::createFromFile(setup["model"].text().c_str());
+    made->interpreter_.reset(interpreter, MNN::Interpreter::destroy);
+    MNN::Session* session = made->session_ = interpreter ? interpreter->createSession(config) : nullptr;
+    if (!session) return nullptr;
+    for (const std::string& name : setup["inputs"].texts()) {
+      const std::vector<int64_t>& shape = sample[made->inputs_.size()].shape;
+      made->inputs_.push_back(interpreter->getSessionInput(session, name.c_str()));
+      if (!made->inputs_.back()) return nullptr;
+      interpreter->resizeTensor(made->inputs_.back(), INTS(shape.begin(), shape.end()));
+    }
+    interpreter->resizeSession(session);
+    for (const std::string& name : setup["outputs"].texts()) {
+      made->outputs_.push_back(interpreter->getSessionOutput(session, name.c_str()));
+      if (!made->outputs_.back()) return nullptr;
+    }
+    return interpreter->runSession(session) == MNN::NO_ERROR ? std::move(made) : nullptr;
+  }
+
+  void infer(const Sample& sample, const std::string& where) {
+    for (size_t index = 0; index < inputs_.size(); ++index) {
+      MNN::Tensor host(inputs_[index], inputs_[index]->getDimensionType());
+      memcpy(host.host<char>(), sample[index].bytes.data(), sample[index].bytes.size());
+      inputs_[index]->copyFromHostTensor(&host);
+    }
+    Json calls = Json::list();
+    double started = 0;
+    using Tensors = std::vector<MNN::Tensor*>;
+    auto before = [&started](const Tensors&, const MNN::OperatorInfo*) { return started = now_ms(), true; };
+    auto after = [&](const Tensors&, const MNN::OperatorInfo* op) {
+      const double elapsed = now_ms() - started;
+      return calls.add(layer_call(op->name(), op->type(), where, elapsed)), true;
+    };
+    if (interpreter_->runSessionWithCallBackInfo(session_, before, after) != MNN::NO_ERROR) {
+      throw std::runtime_error("MNN loaded the model, but cannot run it");
+    }
+    runs.add(std::move(calls));
+  }
+
+  Sample outputs() const {
+    Sample sample;
+    for (const MNN::Tensor* output : outputs_) {
+      MNN::Tensor host(output, output->getDimensionType());
+      output->copyToHostTensor(&host);
+      const INTS shape = host.shape();
+      sample.push_back({dtype_of(host.getType()), {shape.begin(), shape.end()}, {}});
+      sample.back().fill(host.host<char>());
+    }
+    return sample;
+  }
+
+  Json runs = Json::list();
+
+ private:
+  std::shared_ptr<MNN::Interpreter> interpreter_;
+  MNN::Session* session_ = nullptr;
+  std::vector<MNN::Tensor*> inputs_, outputs_;
+};
+
 class Mnn : public Adapter {
  public:
-  explicit Mnn(const Json& setup) : model_(setup["model"].text()), output_count_(setup["outputs"].items().size()) {
+  explicit Mnn(const Json& setup) : setup_(setup), model_(setup["model"].text()), output_count_(setup["outputs"].items().size()) {
     const std::string backend = setup["backend"].text();
     settings.set("backend", backend).set("precision", setup["precision"].text() == "fp16" ? "low" : "high");
     settings.set("power", setup["options"]["power"]).set("memory", setup["options"]["memory"]);
@@ -77,6 +145,7 @@ class Mnn : public Adapter {
   void bind(Sample& inputs) override {
     bound_ = &inputs;
     for (Tensor& tensor : inputs) narrow(tensor);
+    if (setup_["profile"]) profiled_ = Profiled::open(setup_, config_, inputs);
     for (size_t index = inputs_.size(); index < inputs.size(); ++index) {
       const Tensor& tensor = inputs[index];
       // MNN takes an input in another order than the model's without a word, and misreads it.
@@ -87,6 +156,7 @@ class Mnn : public Adapter {
   }
 
   void infer() override {
+    if (profiled_) return profiled_->infer(*bound_, backend_used);
     for (size_t index = 0; index < inputs_.size(); ++index) {
       const std::vector<char>& bytes = (*bound_)[index].bytes;
       memcpy(inputs_[index]->writeMap<char>(), bytes.data(), bytes.size());
@@ -103,12 +173,14 @@ class Mnn : public Adapter {
     if (!whole) throw std::runtime_error("MNN loaded the model, but cannot run it");
   }
 
+  Json profile() override { return profiled_ ? profiled_->runs : Json(); }
+
   Sample outputs() override {
+    if (profiled_) return profiled_->outputs();
     Sample sample;
     for (VARP& output : outputs_) {
       const Variable::Info& info = *output->getInfo();
-      const char* kind = info.type.code == halide_type_float ? "float" : info.type.code == halide_type_int ? "int" : "uint";
-      sample.push_back({kind + std::to_string(info.type.bits), {info.dim.begin(), info.dim.end()}, {}});
+      sample.push_back({dtype_of(info.type), {info.dim.begin(), info.dim.end()}, {}});
       if (info.size) sample.back().fill(output->readMap<char>());
     }
     return sample;
@@ -136,6 +208,7 @@ class Mnn : public Adapter {
   }
 
  private:
+  Json setup_;
   std::string model_;
   size_t output_count_;
   MNN::BackendConfig modes_;
@@ -143,6 +216,7 @@ class Mnn : public Adapter {
   std::shared_ptr<Executor::RuntimeManager> runtime_;
   std::shared_ptr<Module> module_;
   std::vector<VARP> inputs_, fed_, outputs_;
+  std::unique_ptr<Profiled> profiled_;
   Sample* bound_ = nullptr;
 };
 

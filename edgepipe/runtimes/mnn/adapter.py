@@ -1,4 +1,5 @@
 import json
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -6,7 +7,7 @@ from typing import Any, ClassVar
 import MNN
 import numpy as np
 
-from edgepipe.runner.adapter import RunnerError, Setup
+from edgepipe.runner.adapter import Call, RunnerError, Setup
 from edgepipe.runner.tensors import Array, Sample
 
 _FORWARD_TYPES = {"cpu": 0, "metal": 1, "cuda": 2, "opencl": 3, "vulkan": 7}
@@ -59,11 +60,14 @@ class MnnAdapter:
             raise RunnerError("MNN cannot load the model") from None
         self._inputs: list[Any] = []
         self._packed: list[bool] = []
+        self._runs: list[list[Call]] = []
         self.backend_used = setup.backend
 
     def bind(self, sample: Sample) -> Callable[[], list[Array]]:
         expr, forward, expected = MNN.expr, self._module.forward, len(self._setup.outputs)
         arrays = [_narrowed(name, sample[name]) for name in self._setup.inputs]
+        if self._setup.profile and (profiled := self._bind_profiled(arrays)):
+            return profiled
         if not self._inputs:
             for each, own in zip(arrays, self._module.get_info()["inputs"], strict=True):
                 order = expr.NHWC if own.data_format == expr.NHWC else expr.NCHW
@@ -83,6 +87,49 @@ class MnnAdapter:
             return [_read(output) for output in outputs]
 
         return infer
+
+    def _bind_profiled(self, arrays: list[Array]) -> Callable[[], list[Array]] | None:
+        """Only the Session API calls back around each command. It cannot run branches, loops or open shapes."""
+        interpreter, clock = MNN.Interpreter(self._setup.model), time.perf_counter_ns
+        try:
+            session = interpreter.createSession(self._config)
+            inputs = [interpreter.getSessionInput(session, name) for name in self._setup.inputs]
+            for tensor, array in zip(inputs, arrays, strict=True):
+                interpreter.resizeTensor(tensor, array.shape)
+            interpreter.resizeSession(session)
+            outputs = [interpreter.getSessionOutput(session, name) for name in self._setup.outputs]
+        except Exception:
+            return None
+        if interpreter.runSession(session):
+            return None
+        started = 0
+
+        def before(tensors: Any, op: Any) -> bool:
+            nonlocal started
+            started = clock()
+            return True
+
+        def after(tensors: Any, op: Any) -> bool:
+            elapsed = clock() - started
+            self._runs[-1].append((op.getName(), op.getType(), self.backend_used, elapsed / 1e6))
+            return True
+
+        feeds = [(tensor, _on_host(tensor), array) for tensor, array in zip(inputs, arrays, strict=True)]
+        for _, host, array in feeds:
+            host.getNumpyData()[...] = array
+
+        def infer() -> list[Array]:
+            for tensor, host, _ in feeds:
+                tensor.copyFromHostTensor(host)
+            self._runs.append([])
+            if interpreter.runSessionWithCallBackInfo(session, before, after):
+                raise RunnerError("MNN loaded the model, but cannot run it")
+            return [host.getNumpyData().copy() for host in map(_on_host, outputs)]
+
+        return infer
+
+    def profile(self) -> Any:
+        return self._runs or None
 
     def save_state(self) -> None:
         if self._setup.backend != "cpu" and self._inputs:
@@ -105,6 +152,14 @@ class MnnAdapter:
         # Answering False skips the arithmetic, which needs no inputs and tells nothing more.
         if interpreter.runSessionWithCallBackInfo(session, lambda tensors, op: False, record) == 0:
             (folder / "commands.json").write_text(json.dumps(commands))
+
+
+def _on_host(tensor: Any) -> Any:
+    """A copy whose channels are not packed."""
+    is_nhwc = tensor.getDimensionType() == MNN.Tensor_DimensionType_Tensorflow
+    host = MNN.Tensor(tensor, MNN.Tensor_DimensionType_Tensorflow if is_nhwc else MNN.Tensor_DimensionType_Caffe)
+    tensor.copyToHostTensor(host)
+    return host
 
 
 def _read(output: Any) -> Array:

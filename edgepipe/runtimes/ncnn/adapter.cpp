@@ -106,6 +106,11 @@ class Ncnn : public Adapter {
     opt.use_packing_layout = bool(options["packing"]);
     opt.use_vulkan_compute = on_gpu;
     opt.num_threads = static_cast<int>(setup["threads"].number());
+    if (setup["profile"]) {
+      // From its own pool ncnn would copy each blob that is asked for, and that would count as the layer's time.
+      pool_.set_size_compare_ratio(0);
+      opt.blob_allocator = &pool_;
+    }
     if (on_gpu) choose_gpu(options["gpu"]);
     if (net_.load_param(param.c_str()) || net_.load_model(weights.c_str())) {
       throw std::runtime_error("ncnn cannot load the model; the SDK may be older than the converter, or lack a layer");
@@ -119,6 +124,7 @@ class Ncnn : public Adapter {
     if (on_gpu) check_gpu(half, bool(options["allow_cpu_layers"]));
     if (half && !on_gpu) check_half();
     ranks_ = input_ranks(param);
+    if (setup["profile"]) profiled_ = needed_layers(), runs_ = Json::list();
     backend_used = setup["backend"].text();
   }
 
@@ -132,8 +138,11 @@ class Ncnn : public Adapter {
     ncnn::Extractor extractor = net_.create_extractor();
     feed(extractor);
     outputs_.clear();
+    if (runs_) runs_.add(time_layers(extractor));
     for (const std::string& name : output_names_) outputs_.push_back(extract(extractor, name));
   }
+
+  Json profile() override { return runs_; }
 
   Sample outputs() override {
     Sample sample;
@@ -159,6 +168,35 @@ class Ncnn : public Adapter {
   }
 
  private:
+  // Those that lead to an output, in order.
+  std::vector<const ncnn::Layer*> needed_layers() const {
+    std::vector<bool> wanted;
+    for (const ncnn::Blob& blob : net_.blobs()) wanted.push_back(std::count(output_names_.begin(), output_names_.end(), blob.name));
+    std::vector<const ncnn::Layer*> needed;
+    for (auto each = net_.layers().rbegin(); each != net_.layers().rend(); ++each) {
+      const ncnn::Layer* layer = *each;
+      if (layer->type == "Input" || std::none_of(layer->tops.begin(), layer->tops.end(), [&](int top) { return wanted[top]; })) continue;
+      for (int bottom : layer->bottoms) wanted[bottom] = true;
+      needed.insert(needed.begin(), layer);
+    }
+    return needed;
+  }
+
+  // ncnn has no profiler, but with all earlier blobs made, asking for the next runs exactly one layer.
+  Json time_layers(ncnn::Extractor& extractor) const {
+    const int AS_IT_IS = 1;  // neither unpacked nor cast
+    Json calls = Json::list();
+    for (const ncnn::Layer* layer : profiled_) {
+      ncnn::Mat mat;
+      const double started = now_ms();
+      const int status = extractor.extract(layer->tops[0], mat, AS_IT_IS);
+      const double elapsed = now_ms() - started;
+      if (status) throw std::runtime_error("ncnn loaded the model, but cannot compute " + layer->name);
+      calls.add(layer_call(layer->name, layer->type, backend_used, elapsed));
+    }
+    return calls;
+  }
+
   void feed(ncnn::Extractor& extractor) {
     for (size_t index = 0; index < inputs_.size(); ++index) {
       const char* source = (*bound_)[index].bytes.data();
@@ -218,7 +256,10 @@ class Ncnn : public Adapter {
 
   std::vector<std::string> input_names_, output_names_;
   std::map<std::string, size_t> ranks_;
+  ncnn::PoolAllocator pool_;  // outlives the blobs
   ncnn::Net net_;
+  std::vector<const ncnn::Layer*> profiled_;
+  Json runs_;
   std::vector<ncnn::Mat> inputs_, outputs_;
   Sample* bound_ = nullptr;
 };

@@ -1,15 +1,17 @@
 import json
 import math
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
 import ncnn
 
-from edgepipe.runner.adapter import RunnerError, Setup
+from edgepipe.runner.adapter import Call, RunnerError, Setup
 from edgepipe.runner.tensors import Array, Sample
 
 _SOFTWARE_GPU = 3  # Vulkan's device type for a CPU, as ncnn numbers it
+_AS_IT_IS = 1  # for `extract`: neither unpacked nor cast
 _AXES = ("0", "1", "11", "2")  # the parameters of an Input: w, h, d and c
 _FP16 = ("use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic")
 _BF16 = ("use_bf16_packed", "use_bf16_storage")
@@ -27,6 +29,11 @@ class NcnnAdapter:
         for flag, value in flags.items():
             setattr(net.opt, flag, value)
         net.opt.num_threads = setup.threads
+        self._runs: list[list[Call]] = []
+        if setup.profile:
+            # From its own pool ncnn would copy each blob that is asked for, and that would count as the layer's time.
+            net.opt.blob_allocator = self._pool = ncnn.PoolAllocator()
+            self._pool.set_size_compare_ratio(0)
         self.settings: dict[str, Any] = self._choose_gpu() if on_gpu else {}
         if net.load_param(setup.model) or net.load_model(setup.model.removesuffix("param") + "bin"):
             raise RunnerError("ncnn cannot load the model")
@@ -79,12 +86,38 @@ class NcnnAdapter:
 
     def bind(self, sample: Sample) -> Callable[[], list[Array]]:
         feed, outputs = self._feeder(sample), self._setup.outputs
+        layers = self._needed_layers() if self._setup.profile else None
 
         def infer() -> list[Array]:
             extractor = feed()
+            if layers is not None:
+                self._runs.append([self._time_layer(extractor, *layer) for layer in layers])
             return [_extract(extractor, name) for name in outputs]
 
         return infer
+
+    def _needed_layers(self) -> list[tuple[str, str, int]]:
+        """Those that lead to an output, in order, each with its name, its type and a blob that it makes."""
+        wanted = {index for index, blob in enumerate(self._net.blobs()) if blob.name in self._setup.outputs}
+        needed = []
+        for layer in reversed(self._net.layers()):
+            if layer.type != "Input" and wanted.intersection(layer.tops):
+                wanted.update(layer.bottoms)
+                needed.append((layer.name, layer.type, layer.tops[0]))
+        return needed[::-1]
+
+    def _time_layer(self, extractor: Any, name: str, kind: str, blob: int) -> Call:
+        """ncnn has no profiler, but with all earlier blobs made, asking for the next runs exactly one layer."""
+        mat = ncnn.Mat()
+        started = time.perf_counter_ns()
+        status = extractor.extract(blob, mat, _AS_IT_IS)
+        elapsed = time.perf_counter_ns() - started
+        if status:
+            raise RunnerError(f"ncnn loaded the model, but cannot compute {name}")
+        return name, kind, self.backend_used, elapsed / 1e6
+
+    def profile(self) -> Any:
+        return self._runs
 
     def blobs(self, sample: Sample) -> Iterator[tuple[str, Array]]:
         """In the order of their making, since ncnn frees each as soon as it is read."""

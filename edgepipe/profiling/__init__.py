@@ -1,0 +1,1 @@
+"""Where a variant's time goes, layer by layer."""
