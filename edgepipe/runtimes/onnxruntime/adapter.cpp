@@ -119,7 +119,9 @@ class OnnxRuntime : public Adapter {
       if (saturates()) entries_ = exact;
     }
     settings.set("session", entries_);
-    load(options(optimization).get());
+    const auto made = options(optimization);
+    if (setup["profile"]) check(api->EnableProfiling(made.get(), "profile"));
+    load(made.get());
   }
 
   void bind(Sample& inputs) override { session_->bind(*(bound_ = &inputs)); }
@@ -137,15 +139,25 @@ class OnnxRuntime : public Adapter {
     load(traced.get());
     session_->bind(*bound_);
     session_->run();
-    OrtAllocator* allocator;
-    char* profile;
-    check(api->GetAllocatorWithDefaultOptions(&allocator));
-    check(api->SessionEndProfiling(session_->handle, allocator, &profile));
-    rename(profile, (folder + "/profile.json").c_str());
+    rename(end_profiling(), (folder + "/profile.json").c_str());
     remove((folder + "/weights").c_str());
   }
 
+  Json profile() override {
+    std::ifstream file(end_profiling());
+    return std::string(std::istreambuf_iterator<char>(file), {});
+  }
+
  private:
+  // Returns the file that it wrote.
+  const char* end_profiling() {
+    OrtAllocator* allocator;
+    char* file;
+    check(api->GetAllocatorWithDefaultOptions(&allocator));
+    check(api->SessionEndProfiling(session_->handle, allocator, &file));
+    return file;
+  }
+
   std::shared_ptr<OrtSessionOptions> options(const std::string& level) const {
     OrtSessionOptions* made;
     check(api->CreateSessionOptions(&made));

@@ -68,7 +68,9 @@ class OnnxRuntimeAdapter:
         entries = _KEEP_FLOAT_LAYERS | ({_EXACT_INT8: "1"} if saturates() else {}) if is_cpu_int8 else {}
         self._entries = entries | ({} if setup.backend == "cpu" else NO_FALLBACK) | setup.options.get("session", {})
         optimization = setup.options.get("optimization", "all")
-        self._session = self._load(self._options(optimization))
+        options = self._options(optimization)
+        options.enable_profiling = setup.profile
+        self._session = self._load(options)
         if self._session.get_providers()[0] != provider:
             raise RunnerError(f"{provider} did not start, and the model would run on the CPU")
         self._session.disable_fallback()
@@ -93,6 +95,9 @@ class OnnxRuntimeAdapter:
             return outputs
 
         return infer
+
+    def profile(self) -> Any:
+        return Path(self._session.end_profiling()).read_text(encoding="utf-8", errors="replace")
 
     def save_state(self) -> None:
         """It tunes nothing."""
