@@ -54,7 +54,7 @@ def _row(entrant: Entrant, device: DeviceTuning) -> dict[str, str | None]:
     elif variant.id == device.winner:
         outcome = click.style("winner", fg="green", bold=True)
     else:
-        outcome = "frontier" if variant.id in device.frontier else "slower" if latency else "cannot catch up"
+        outcome = "frontier" if variant.id in device.frontier else "dropped" if latency else "cannot catch up"
     if latency and latency.is_upper_bound:
         outcome = f"{outcome}, {'throttled' if latency.throttled else 'disturbed'}"
     return cells | {"outcome": outcome}
@@ -65,7 +65,8 @@ def _reasons(device: DeviceTuning) -> Iterator[str]:
     stopped = collections.defaultdict(list)
     for variant in (each.variant for each in device.candidates):
         if variant.error:
-            stopped[variant.status, variant.error.splitlines()[0]].append(variant.id)
+            why = variant.error.splitlines()[0] if variant.status is Status.FAILED else variant.error
+            stopped[variant.status, why].append(variant.id)
     yield "\n".join(
         printable(f"{some_of(ids, 2)}: {status}\n{textwrap.indent(why, '  ')}")
         for (status, why), ids in stopped.items()
