@@ -19,10 +19,11 @@ _LEAVINGS = ("results", "cache/edgepipe-store/actions", "cache/edgepipe-store/bl
 def run(folder: Path, rounds: int) -> None:
     _write_project(folder)
     _command(folder, "build", "net.yaml").seconds(cold=True)  # installs the converters, which neither side pays for
-    seconds, latencies = [], []
+    seconds, latencies, doubts = [], [], []
     for _ in range(rounds):
         ours = _command(folder, "tune", "net.yaml").seconds(cold=True)
         (device,) = _document(folder, "tune.json")["devices"]
+        doubts += device["doubts"]
         _write_manifest(folder / "all.yaml", _all_that_ran(device["candidates"]))
         seconds.append((ours, _command(folder, "run", "all.yaml").seconds(cold=True)))
         # Both latencies come from the exhaustive search, so they share its moment and its protocol.
@@ -31,7 +32,8 @@ def run(folder: Path, rounds: int) -> None:
         latencies.append((medians[device["winner"]], min(medians.values())))
     found, best = sorted(latencies, key=lambda pair: pair[0] / pair[1])[rounds // 2]
     cells = (f"{found:.2f} ms", f"{best:.2f} ms", f"{found / best - 1:+.1%}", f"within {_WITHIN:.0%}")
-    report("Latency of tune's winner (the best of an exhaustive search)", *cells, met=found / best - 1 <= _WITHIN)
+    work = f"Latency of tune's winner{', which it called doubtful' * bool(doubts)} (the best of an exhaustive search)"
+    report(work, *cells, met=found / best - 1 <= _WITHIN)
     our_seconds, their_seconds = map(statistics.median, zip(*seconds, strict=True))
     compare(f"Tune ResNet-18 (an exhaustive search of {len(medians)} variants)", our_seconds, their_seconds, target=2)
 

@@ -104,7 +104,10 @@ def test_snpe_gives_a_dsp_s_cycles_as_cycles(user, lab, sdks):  # noqa: F811
     snapdragon(lab, SM8550)
     user.env["QAIRT_SDK_ROOT"] = sdks[NEW]
     phone = {"phone": {"url": lab.fast_phone()["url"]}}
-    zoo.classifier_project(user, devices=phone, runtimes={"snpe": {"backend": "dsp"}})
+    user.write("net.onnx", zoo.dense())
+    zoo.write_tensors(user, (1, 16), count=4)
+    data = dict.fromkeys(("calibration", "evaluation"), "tensors")
+    user.manifest(model="net.onnx", devices=phone, runtimes={"snpe": {"backend": "dsp"}}, **data)
     answer = profile(user)
     (found,), (result,) = answer["variants"], answer["run"]["variants"]
     assert found["totals"] == {"cycles": sum(each["time"] for each in result["layers"])}

@@ -176,7 +176,7 @@ def test_the_search_finds_the_best_without_timing_what_cannot_catch_up(project):
     assert all("cannot catch up" in each.reason for each in search.candidates if each.variant.id not in timed)
     best = frontier([each.result for each in search.ranked()])
     assert [each.id for each in best] == ["phone/mnn/cpu/int8/t4/big", "phone/mnn/cpu/fp16/t4/big"]
-    assert not list(doubts(best[0], [each.result for each in search.ranked()[1:]], []))
+    assert not list(doubts(best[0], [each.result for each in search.ranked()[1:]], [], search.bounds))
 
 
 def test_a_leader_that_was_lucky_loses_when_it_is_measured_afresh(project):
@@ -193,7 +193,19 @@ def test_a_throttled_timing_drops_nothing_and_puts_the_winner_in_doubt(project):
     search, _ = search_phone(project, phone)
     winner, *rivals = (each.result for each in search.ranked())
     assert winner.id == "phone/mnn/cpu/int8/t4/big"
-    assert list(doubts(winner, rivals, [])) == [f"{anchor} may be faster, but ran disturbed or throttled"]
+    assert list(doubts(winner, rivals, [], search.bounds)) == [
+        f"{anchor} may be faster, but ran disturbed or throttled"
+    ]
+
+
+def test_more_threads_that_were_disturbed_put_the_winner_in_doubt_however_slow_they_were(project):
+    search, _ = search_phone(project, MadeUpPhone(usual_latency))
+    winner, *rivals = (each.result for each in search.ranked())
+    crowded = next(each for each in rivals if each.id.endswith("int8/t8"))
+    crowded.latency_ms.disturbed = True
+    assert list(doubts(winner, rivals, [], search.bounds)) == [
+        f"{crowded.id} may be faster, but ran disturbed or throttled"
+    ]
 
 
 @pytest.mark.parametrize("second_threads", [1, 2])

@@ -1,6 +1,7 @@
 """What `tune` prints."""
 
 import collections
+import re
 import textwrap
 from collections.abc import Iterator
 
@@ -65,7 +66,7 @@ def _reasons(device: DeviceTuning) -> Iterator[str]:
     stopped = collections.defaultdict(list)
     for variant in (each.variant for each in device.candidates):
         if variant.error:
-            why = variant.error.splitlines()[0] if variant.status is Status.FAILED else variant.error
+            why = re.split(r"\n *\| ", variant.error)[0]  # without the log's last lines
             stopped[variant.status, why].append(variant.id)
     yield "\n".join(
         printable(f"{some_of(ids, 2)}: {status}\n{textwrap.indent(why, '  ')}")

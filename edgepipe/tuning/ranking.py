@@ -1,6 +1,7 @@
 """How timed variants compare."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterator, Mapping
 
 from edgepipe.errors import some_of
 from edgepipe.results.document import VariantResult
@@ -45,18 +46,21 @@ def frontier(fastest_first: list[VariantResult]) -> list[VariantResult]:
     return found
 
 
-def doubts(winner: VariantResult, rivals: Iterable[VariantResult], unchecked: Iterable[VariantResult]) -> Iterator[str]:
-    """Why another variant may be the better one."""
+def doubts(
+    winner: VariantResult, rivals: list[VariantResult], unchecked: list[VariantResult], bounds: Mapping[str, float]
+) -> Iterator[str]:
+    """Why another variant may be the better one. `bounds` has, by id, the least that more threads could take."""
     assert winner.latency_ms
     if winner.latency_ms.throttled:
         yield "the device was throttled, so the winner's latency is an upper bound; cool it, and tune again"
     if winner.latency_ms.disturbed:
         yield "other programs held up the winner, so its latency is an upper bound; tune again when it is quiet"
-    close = [each for each in rivals if best_case_ms(each) < median_ms(winner)]
-    if held := [each.id for each in close if each.latency_ms and each.latency_ms.is_upper_bound]:
-        yield f"{some_of(held, 4)} may be faster, but ran disturbed or throttled"
-    quicker = [each for each in close if each.id not in held and median_ms(each) < winner.latency_ms.low]
-    if quicker:
-        yield f"{some_of((each.id for each in quicker), 4)} had a lower median in quick timings than the winner in full"
+    held = [each for each in rivals if each.latency_ms and each.latency_ms.is_upper_bound]
+    # One thread that is held up stalls the others, so then even the best case may be too long.
+    hopes = {each.id: min(best_case_ms(each), bounds.get(each.id, math.inf)) for each in held}
+    if hopeful := [name for name, hope in hopes.items() if hope < median_ms(winner)]:
+        yield f"{some_of(hopeful, 4)} may be faster, but ran disturbed or throttled"
+    if quicker := [each.id for each in rivals if each.id not in hopes and median_ms(each) < winner.latency_ms.low]:
+        yield f"{some_of(quicker, 4)} had a lower median in quick timings than the winner in full"
     if faster := [each.id for each in unchecked if median_ms(each) < median_ms(winner)]:
         yield f"{some_of(faster, 4)} ran faster, but nothing could prove the answers right"

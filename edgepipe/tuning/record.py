@@ -51,7 +51,8 @@ def _device(name: str, search: Search) -> DeviceTuning:
     rivals = [each.result for each in search.ranked() if each is not winner]
     unchecked = [each.result for each in search.ranked(Status.UNCHECKED)]
     best = [each.id for each in frontier([winner.result, *rivals])]
-    return DeviceTuning(name, winner.result.id, None, list(doubts(winner.result, rivals, unchecked)), best, entrants)
+    unsure = list(doubts(winner.result, rivals, unchecked, search.bounds))
+    return DeviceTuning(name, winner.result.id, None, unsure, best, entrants)
 
 
 def _why_none(results: list[VariantResult]) -> str:

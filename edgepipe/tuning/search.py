@@ -72,7 +72,8 @@ class Search:
         self.candidates = [Candidate(each, staged.read(_unjudged(each))) for each in variants]
         self._families: dict[Candidate, list[Candidate]] = {}  # by the one that is checked
         self._checked: dict[Candidate, Candidate] = {}
-        self._untimed: dict[Candidate, float] = {}  # with the least that each could take
+        self.bounds: dict[str, float] = {}  # by id: the least that each could take
+        self._untimed: list[Candidate] = []
         self._form_families()
 
     def steps(self) -> Steps:
@@ -159,22 +160,24 @@ class Search:
         for head, anchor in anchors.items():
             for each in self._families[head]:
                 if each is not anchor:
-                    self._untimed[each] = best_case_ms(anchor.result) * anchor.threads / each.threads / _BEYOND_LINEAR
+                    gain = each.threads / anchor.threads * _BEYOND_LINEAR
+                    self.bounds[each.variant.id] = best_case_ms(anchor.result) / gain
+                    self._untimed.append(each)
 
     def _explore(self) -> Steps:
         """The most promising first, since each timing may rule out more."""
-        for each in sorted(self._untimed, key=self._untimed.__getitem__):
+        for each in sorted(self._untimed, key=lambda each: self.bounds[each.variant.id]):
             if rival := self._out_of_reach(each):
                 each.reason = f"even with a linear gain from its threads, it cannot catch up with {rival.variant.id}"
             else:
-                del self._untimed[each]
+                self._untimed.remove(each)
                 each.reason = None
                 yield from self._time([each], _FIRST_LOOK)
 
     def _out_of_reach(self, untimed: Candidate) -> Candidate | None:
         """A rival that is less accurate or larger does not count, since both may be on the frontier."""
         rival = next((other for other in self.ranked() if covers(other.result, untimed.result)), None)
-        return rival if rival and median_ms(rival.result) < self._untimed[untimed] else None
+        return rival if rival and median_ms(rival.result) < self.bounds[untimed.variant.id] else None
 
     def _narrow(self, places: int, margin: float) -> Steps:
         ranked = self.ranked()
