@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-_NAMES = ("quantize", "vendors", "accuracy", "steps", "latency", "devices", "headline")
+_NAMES = ("quantize", "vendors", "accuracy", "steps", "latency", "devices", "tune", "headline")
 
 
 @click.command()

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from edgepipe import __version__
-from edgepipe.cli import cache, devices, diagnosis, models, running
+from edgepipe.cli import cache, devices, diagnosis, models, profiling, running, tuning
 from edgepipe.cli.output import fail
 from edgepipe.errors import EdgepipeError, ExitCode
 
@@ -44,6 +44,6 @@ def main() -> None:
 
 for command in (
     *(running.run, running.build, running.plan, models.init, models.inspect, models.schema),
-    *(devices.devices, devices.doctor, diagnosis.diagnose, cache.cache),
+    *(devices.devices, devices.doctor, diagnosis.diagnose, profiling.profile, tuning.tune, cache.cache),
 ):
     main.add_command(command)

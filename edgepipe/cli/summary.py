@@ -32,7 +32,7 @@ def _milliseconds(value: float) -> str:
     return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
-def _cells(variant: VariantResult, metrics: list[str]) -> dict[str, str | None]:
+def cells_of(variant: VariantResult, metrics: list[str]) -> dict[str, str | None]:
     model, accuracy, latency = variant.model, variant.accuracy, variant.latency_ms
     share = model.int8_share if model and variant.precision in QUANTIZED else None
     no_share = "?" if variant.precision in QUANTIZED and variant.backend_used else None
@@ -59,7 +59,7 @@ def _table(document: Document) -> str:
     if not document.variants:
         return ""
     metrics = list({name: None for each in document.variants if each.accuracy for name in each.accuracy.metrics})
-    rows = [_cells(variant, metrics) for variant in document.variants]
+    rows = [cells_of(variant, metrics) for variant in document.variants]
     columns = [column for column in rows[0] if any(row[column] for row in rows)]
     header = [click.style(column.strip(), bold=True) for column in columns]
     align = "".join("<" if column in _LEFT else ">" for column in columns)

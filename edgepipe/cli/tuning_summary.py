@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import click
 
 from edgepipe.cli.output import printable, table
-from edgepipe.cli.summary import _cells, summary
+from edgepipe.cli.summary import cells_of, summary
 from edgepipe.errors import some_of
 from edgepipe.results.document import Status
 from edgepipe.tuning.document import TUNE_FILE, DeviceTuning, Entrant, Stage, Tuning
@@ -43,7 +43,7 @@ def _table(device: DeviceTuning) -> str:
 
 def _row(entrant: Entrant, device: DeviceTuning) -> dict[str, str | None]:
     variant = entrant.variant
-    cells, latency = _cells(variant, ["top1"]), variant.latency_ms
+    cells, latency = cells_of(variant, ["top1"]), variant.latency_ms
     if latency and entrant.stage is Stage.TIMED:
         cells["median ms"] = f"~{cells['median ms']}"
     if variant.status in (Status.FAILED, Status.GATE_FAILED):

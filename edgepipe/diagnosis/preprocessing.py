@@ -48,7 +48,7 @@ def check(context: Context) -> Made:
 def _scales(name: str, settings: Json) -> Iterator[str]:
     """The manifest itself refuses a mean or a std below 1."""
     if max(settings["mean"]) == 1:
-        yield f"{name}: a mean of 1 is on the wrong scale: it is subtracted from pixels of 0 to 255, before the division"
+        yield f"{name}: a mean of 1 is on the wrong scale: it is subtracted from pixels of 0 to 255"
 
 
 def _better_ways(context: Context, name: str, settings: Json, samples: list[Sample]) -> Iterator[str]:
