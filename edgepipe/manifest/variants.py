@@ -140,9 +140,7 @@ def _variants_of(
     sources = _sources(options)
     settings = options.model_dump(exclude={str(name) for name, _ in sources})
     quantize, gates = _overlay(manifest.quantize, entry.quantize), _overlay(manifest.gates, entry.gates)
-    for device, backend in itertools.product(
-        entry.devices or manifest.devices, entry.backend or [runtime.default_backend]
-    ):
+    for device, backend in itertools.product(entry.devices or manifest.devices, runtime.backends(entry.backend)):
         own_name = runtime.backend_named(backend)
         possible = runtime.precisions[own_name] if own_name else ()
         usual: Any = (

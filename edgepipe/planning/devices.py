@@ -132,7 +132,7 @@ def _plan_vendor_bundle(builder: Builder, device: DeviceTasks, variants: list[Va
     first, runtime = variants[0], runtime_named(variants[0].runtime)
     assert runtime.vendor_runner
     # All of the label's, so that --only changes neither what is sent nor any key.
-    named = builder.manifest.runtimes[first.label].backend or [runtime.default_backend]
+    named = runtime.backends(builder.manifest.runtimes[first.label].backend)
     backends = sorted(filter(None, set(map(runtime.backend_named, named))))
     task = Task(
         f"choose the runner for {device.name}/{first.label}",

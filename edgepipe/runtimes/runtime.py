@@ -117,9 +117,8 @@ class Runtime:
         """A runtime may run through another one's adapters."""
         return self.adapter.split(".")[2] if self.adapter else self.name
 
-    @property
-    def default_backend(self) -> str:
-        return next(filter(self.backend_named, GENERIC_BACKENDS))
+    def backends(self, stated: list[str] | None) -> list[str]:
+        return stated or [next(filter(self.backend_named, GENERIC_BACKENDS))]
 
     def takes_threads(self, backend: str) -> bool:
         return not self.vendor_runner and self.backend_named(backend) == self.backend_named("cpu")

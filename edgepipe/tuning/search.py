@@ -52,7 +52,9 @@ def shows_a_lack(trial: Outcome, variant: Variant, manifest: Manifest) -> bool:
     if trial.state is not State.FAILED:
         return False
     entry = manifest.runtimes[variant.label]
-    asks_for_cpu = any(_is_cpu(variant.runtime, backend) for backend in entry.backend)
+    asks_for_cpu = any(
+        _is_cpu(variant.runtime, backend) for backend in runtime_named(variant.runtime).backends(entry.backend)
+    )
     if not (asks_for_cpu and _is_cpu(variant.runtime, variant.backend)) or variant.precision == "fp16":
         return True
     # An SDK that refuses a precision which only the search asked for.

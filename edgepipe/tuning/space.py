@@ -63,7 +63,7 @@ class Space:
         clusters = list(dict.fromkeys(cores for device in devices for cores in self._clusters(device)))
         pinned = itertools.product(devices, [*clusters, *(entry.cores or ())])
         searched = {
-            "backend": _backends(runtime, entry.backend),
+            "backend": _backends(runtime, runtime.backends(entry.backend)),
             "precision": self._precisions(runtime),
             "threads": sorted({count for device, cores in pinned for count in self._threads(label, device, cores)}),
             "cores": clusters,
