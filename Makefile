@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test test-long lint benchmarks
 
 demo: .venv/installed
 	$(BIN)/edgepipe run manifests/inception_v3.yaml
 
 test: .venv/installed-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 $(TESTS)
+	$(PYTEST) -m "not long" $(TESTS)
+
+test-long: .venv/installed-dev
+	$(PYTEST) -m long $(TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -58,6 +58,7 @@ def test_the_wheel_is_whole_and_runs_the_example(project, repository):
     assert edgepipe("build", manifest, "--json")["tasks"]["ran"] == 0
 
 
+@pytest.mark.long
 def test_an_install_from_git_runs_the_example_and_it_knows_espresso(project, repository):
     edgepipe = install(project, repository, f"git+{repository.as_uri()}")
     manifest = edgepipe("init", "--example", "inception_v3", "--json")["manifest"]

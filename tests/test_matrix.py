@@ -36,6 +36,7 @@ REAL = {
 
 
 @pytest.mark.parametrize("file", REAL)
+@pytest.mark.long
 def test_a_real_model_runs_on_all_five(everywhere, test_data, file):
     source = test_data / "models" / file
     answer = everywhere(
@@ -105,6 +106,7 @@ def example(project, name, lab_packages, *settings):
     return project.cli("run", manifest, "--json", *QUICK, *(word for each in settings for word in ("--set", each)))
 
 
+@pytest.mark.long
 def test_the_tensorflow_example_runs_on_all_five(equipped, lab_packages):
     answer = example(equipped, "digits_tensorflow", lab_packages)
     assert answer.statuses == ["ok"] * 9

@@ -121,7 +121,9 @@ def mobile_project(project, batch=1, **sections):
     )
     project.write("net.onnx", network)
     zoo.write_tensors(project, (batch, 3, 8, 10), count=12)
-    project.manifest(**{"model": "net.onnx", "calibration": "tensors", "evaluation": "tensors"} | sections)
+    project.manifest(
+        **{"model": "net.onnx", "calibration": "tensors", "evaluation": "tensors", "quantize": "minmax"} | sections
+    )
 
 
 def share_without(*names):

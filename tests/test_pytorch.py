@@ -32,6 +32,7 @@ torch.save(Net().state_dict(), "out/weights.pth")
 """
 
 
+@pytest.mark.long
 def test_every_pytorch_format_and_the_timm_example(project):
     """One test, since each would make its own large environment."""
     project.write("save.py", SAVE)

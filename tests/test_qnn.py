@@ -72,6 +72,7 @@ def test_the_native_runner_runs_on_the_emulator(project):
 
 
 @pytest.mark.network
+@pytest.mark.long
 def test_the_example_reaches_its_cosine(project, equipped):
     manifest = project.cli("init", "--example", "inception_v3_qnn", "--json")["manifest"]
     fewer = ("--set", "evaluation.crops=1", "--set", "calibration.crops=2")  # a sample takes seconds

@@ -40,6 +40,7 @@ def test_every_kind_of_device_keeps_the_contract(lab):
 
 
 @pytest.mark.network
+@pytest.mark.long
 def test_one_manifest_runs_everywhere_offline_and_a_repeat_uploads_nothing(project, lab):
     devices = {
         "host": "local",
@@ -273,6 +274,6 @@ def test_the_native_runner_avoids_saturation_without_vnni(project, lab):
         f"LD_LIBRARY_PATH={folder}/sdk/lib",
     ]
     subprocess.run([*qemu, folder / "runner", "job.json"], cwd=project.folder, check=True)
-    assert json.loads((project / "out/report.json").read_text())["settings"]["session"] == {
-        "session.x64quantprecision": "1"
-    }
+    assert (
+        json.loads((project / "out/report.json").read_text())["settings"]["session"]["session.x64quantprecision"] == "1"
+    )

@@ -59,7 +59,7 @@ def test_auto_repairs_uneven_channels_for_every_runtime_and_never_sees_the_evalu
     before, after = (
         onnxruntime.InferenceSession(each).run(None, sample)[0] for each in (project / "net.onnx", rewritten)
     )
-    assert 0 < np.linalg.norm(before - after) < 0.02 * np.linalg.norm(before)  # only the biases differ
+    assert np.allclose(before, after, atol=1e-4)
     project.write("others/0.npy", normal(*SHAPE))
     assert not [title for title in project.run("--only", "*/mnn").ran if "recipe" in title or "quantize" in title]
 
@@ -118,6 +118,8 @@ STEPS = {
     "residual": "c{new} = Conv({old}, w)  {new} = Add({old}, c{new})",
     "shifted": "{new} = Add({old}, six)",
     "squared": "{new} = Mul({old}, {old})",
+    "tokens": """f{new} = ReduceMean<axes=[1], keepdims=0>({old})  u{new} = Unsqueeze(f{new}, last_axis)
+                 {new} = Add({old}, u{new})""",
     "turned": "{new} = Transpose<perm=[0,2,1,3]>({old})",
     "pooled": "{new} = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>({old})",
 }
@@ -132,7 +134,13 @@ def test_equalising_never_changes_the_answers(tmp_path_factory, steps, symmetric
         f"g = ReduceMean<axes=[2,3], keepdims=0>({last})  h = Gemm(g, dense, b)  r = Relu(h)  y = MatMul(r, dense)"
     ]
     uneven = np.array([3, 0.1, 1, 0.01])
-    weights = {"w": normal(4, 4, 1, 1) * uneven.reshape(4, 1, 1, 1) / 4, "b": uneven / 4, "zero": 0.0, "six": 6.0}
+    weights = {
+        "w": normal(4, 4, 1, 1) * uneven.reshape(4, 1, 1, 1) / 4,
+        "b": uneven / 4,
+        "zero": 0.0,
+        "six": 6.0,
+        "last_axis": [3],
+    }
     weights |= {"half": normal(4, 2, 1, 1), "each": normal(4, 1, 3, 3) / 3, "dense": normal(4, 4) * uneven}
     text = f"g (float[1,4,4,4] t0) => (float[1,4] y, float[1,4,4,4] {last}) {{ {' '.join(lines)} }}"
     source = onnx.shape_inference.infer_shapes(model(text, **weights))
@@ -192,3 +200,14 @@ def test_diagnose_spots_mistakes_in_preprocessing(project):
     assert "seem swapped: with `color: rgb`, top-1 rises from 33% to 100%" in found("{color: bgr}")
     assert "a mean of 1 is on the wrong scale" in found("{mean: 1, std: 127.5}")
     assert "absurd for a photo" in found("{std: 65025}")
+
+
+def test_every_row_of_a_sequence_counts_and_odd_products_do_no_harm(project):
+    text = """g (float[20,8] x) => (float[20,8] y, double[20,8] z) {
+        a = Mul(x, growing)  b = MatMul(a, w)  y = Gemm(b, w, row)  c = Cast<to=11>(x)  z = MatMul(c, wide) }"""
+    network = model(text, growing=np.linspace(0.05, 1, 20).reshape(20, 1), w=normal(8, 8), row=normal(1, 8))
+    network.graph.initializer.append(onnx.numpy_helper.from_array(normal(8, 8).astype(np.float64), "wide"))
+    runtimes = {each: {"runtime": "onnxruntime", "precision": "int8", "quantize": each} for each in ("auto", "mse")}
+    tensor_project(project, network, (20, 8), runtimes=runtimes)
+    for variant in project.run()["variants"]:
+        assert (variant["accuracy"]["cosine"] > 0.999, variant["model"]["int8_share"]) == (True, pytest.approx(2 / 3))

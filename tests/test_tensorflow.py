@@ -14,6 +14,7 @@ from edgepipe.models.frameworks.proof import check_proof
 
 
 @pytest.mark.network
+@pytest.mark.long
 def test_every_tensorflow_format(project, equipped):
     shutil.copy(Path(__file__).with_name("tensorflow_models.py"), project.folder)
     make = {

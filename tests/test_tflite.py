@@ -53,6 +53,7 @@ def operators(project, variant):
     return [op.kind for op in Graph(project / variant["model"]["path"]).ops]
 
 
+@pytest.mark.long
 def test_int8_is_whole_and_close_in_common_blocks_with_both_runners(equipped):
     kept = {"runtime": "litert", "precision": "int8", "devices": "host", "quantize": {"keep_float": "a"}}
     devices = {"host": "local", "native": {"url": "local", "runner": "native"}}
@@ -89,6 +90,7 @@ def test_a_missing_python_is_named_with_its_remedy():
         find_interpreter({"python": ">=3.99", "needed_by": "the tool"})
 
 
+@pytest.mark.long
 def test_litert_runs_on_a_gpu_with_both_runners_and_never_falls_back(equipped, lab_packages):
     driver = {"library_path": str(next(lab_packages.glob("vulkan/**/libvulkan_lvp.so"))), "api_version": "1.3.0"}
     equipped.write("driver.json", json.dumps({"file_format_version": "1.0.0", "ICD": driver}))
@@ -115,6 +117,7 @@ def build_then_run(project, lab, *args, status=0, built=0):
     return project.cli("run", *args, "--json", *QUICK, status=status).variants
 
 
+@pytest.mark.long
 def test_arm_nn_of_two_releases_and_litert_run_on_arm(equipped, lab):
     old, new = (str(lab.packages / f"armnn-{release}") for release in ("20.08", "23.08"))
     armhf = {"target": {"os": "android", "abi": "armeabi-v7a"}, "toolchain": {"prefix": "arm-linux-gnueabihf-"}}
@@ -143,6 +146,7 @@ def test_arm_nn_of_two_releases_and_litert_run_on_arm(equipped, lab):
     assert [variants[f"{name}/litert/cpu/int8"]["runner"] for name in ("old", "new")] == ["python", "native"]
 
 
+@pytest.mark.long
 def test_the_caffe_example_is_cross_compiled_for_arm_nn_on_a_board(equipped, lab):
     manifest = equipped.cli("init", "--example", "digits_caffe_armnn", "--json")["manifest"]
     equipped.env["BOARD_URL"] = "ssh://newboard"

@@ -25,7 +25,7 @@ def diagnose(path: Path, settings: tuple[str], only: tuple[str], jobs: int | Non
 
     with showing_progress() as observer:
         found = report.diagnose(path, settings, only, jobs, observer)
-    untested = ["not checked, since there are no real samples"] if found.preprocessing is None else ["no mistake found"]
+    untested = ["not checked, since there are no photos"] if found.preprocessing is None else ["no mistake found"]
     parts = ["\n".join(f"Preprocessing: {printable(each)}" for each in found.preprocessing or untested)]
     parts += ["\n".join(_lines(each, every_layer)) for each in found.variants]
     say("\n" + "\n\n".join(parts))

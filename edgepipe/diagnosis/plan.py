@@ -49,8 +49,9 @@ def plan_diagnosis(builder: Builder, only: Sequence[str]) -> tuple[list[Probed],
     )
     few = Task(
         "choose samples to follow",
-        f"{__package__}.taps:first_samples",
+        f"{__package__}.taps:few_samples",
         inputs={"samples": Output(evaluation.samples)},
+        values={"count": Value(evaluation.samples, "count")},
         needs=_NEEDS,
     )
     probed = [_plan_variant(builder, each, runners[each.device, each.label], builder.add(few)) for each in variants]
@@ -63,14 +64,13 @@ def plan_diagnosis(builder: Builder, only: Sequence[str]) -> tuple[list[Probed],
 
 def _plan_variant(builder: Builder, variant: Variant, runner: RunnerTasks, samples: str) -> Probed:
     source = plan_float_source(builder, variant)
-    tapped = Output(
-        builder.add(
-            Task(
-                f"tap the {source.model.task}", f"{__package__}.taps:tap", inputs={"model": source.model}, needs=_NEEDS
-            )
+    tapped, right = (
+        Output(
+            builder.add(Task(f"tap the {each.task}", f"{__package__}.taps:tap", inputs={"model": each}, needs=_NEEDS))
         )
+        for each in (source.model, source.reference)
     )
-    reference = place_reference(builder, f"the layers of the {source.model.task}", tapped.task)
+    reference = place_reference(builder, f"the layers of the {source.reference.task}", right.task)
 
     def answers(model: Output | None) -> Output:
         made = plan_conversion(builder, variant, runner, source, model)
@@ -105,6 +105,7 @@ def _plan_preprocessing(builder: Builder, evaluation: EvaluationTasks) -> str:
         inputs={"model": Output(MODEL), "samples": Output(evaluation.samples)}
         | ({"labels": Output(evaluation.labels)} if evaluation.labels else {}),
         values={
+            "count": Value(evaluation.samples, "count"),
             "kind": Value(EVALUATION_FILES, "kind"),
             "classifier": Value(evaluation.classifier),
             **own_preprocess(builder),

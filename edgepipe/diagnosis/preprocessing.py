@@ -1,6 +1,5 @@
 """Mistakes in preprocessing. The reference shares them, so no gate can see them."""
 
-import itertools
 import json
 import math
 from collections.abc import Callable, Iterator
@@ -10,10 +9,11 @@ import onnxruntime
 
 from edgepipe.data.inputs import shared_preprocess
 from edgepipe.data.kinds import IMAGES
+from edgepipe.diagnosis.taps import spread_over
 from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import Json
-from edgepipe.runner.tensors import Array, Sample, read_samples
+from edgepipe.runner.tensors import Array, Sample
 
 _MOST_SAMPLES = 100
 _LARGEST, _NARROWEST = 1000, 0.05  # of a photo's values, as any network is trained on them
@@ -29,11 +29,15 @@ _USUAL: dict[str, Json] = {
 
 
 def check(context: Context) -> Made:
-    samples = list(itertools.islice(read_samples(context.path("samples")), _MOST_SAMPLES))
-    findings: list[str] = []
-    for name, first in samples[0].items():
-        if first.dtype.kind != "f" or first.ndim != 4 or {1, 3}.isdisjoint(first.shape[1::2]):
-            continue
+    """The value is None where no input is a photo in floats."""
+    numbered = spread_over(context, _MOST_SAMPLES)
+    samples, findings = list(numbered.values()), list[str]()
+    photos = [
+        name
+        for name, each in samples[0].items()
+        if each.dtype.kind == "f" and each.ndim == 4 and {1, 3} & {*each.shape[1::2]}
+    ]
+    for name in photos:
         own = context.params["inputs"].get(name, {}).get("preprocess")
         settings = (own or shared_preprocess(context)) if context.values["kind"] == IMAGES else None
         findings += _scales(name, settings) if settings else ()
@@ -41,8 +45,8 @@ def check(context: Context) -> Made:
         if max(-low, high) > _LARGEST or high - low < _NARROWEST:
             findings.append(f"{name} runs from {low:.4g} to {high:.4g}, which is absurd for a photo")
         if settings and "labels" in context.inputs:
-            findings += _better_ways(context, name, settings, samples)
-    return Made(value=findings)
+            findings += _better_ways(context, name, settings, numbered)
+    return Made(value=findings if photos else None)
 
 
 def _scales(name: str, settings: Json) -> Iterator[str]:
@@ -51,7 +55,7 @@ def _scales(name: str, settings: Json) -> Iterator[str]:
         yield f"{name}: a mean of 1 is on the wrong scale: it is subtracted from pixels of 0 to 255"
 
 
-def _better_ways(context: Context, name: str, settings: Json, samples: list[Sample]) -> Iterator[str]:
+def _better_ways(context: Context, name: str, settings: Json, samples: dict[int, Sample]) -> Iterator[str]:
     labels = json.loads(context.path("labels").read_text())
     if not labels["are_classes"]:
         return
@@ -67,12 +71,12 @@ def _better_ways(context: Context, name: str, settings: Json, samples: list[Samp
 
     def hits(change: Callable[[Array], Array], mean: Json, std: Json) -> Array:
         found = []
-        for sample, label in zip(samples, labels["labels"], strict=False):
+        for number, sample in samples.items():
             pixels = sample[name] * along(settings["std"]) + along(settings["mean"])
             (scores,) = session.run(
                 [context.values["classifier"]], sample | {name: (change(pixels) - along(mean)) / along(std)}
             )
-            found.append(np.atleast_2d(scores.squeeze())[0].argmax() == label)
+            found.append(np.atleast_2d(scores.squeeze())[0].argmax() == labels["labels"][number])
         return np.array(found)
 
     def as_they_are(pixels: Array) -> Array:

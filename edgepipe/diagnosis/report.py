@@ -15,7 +15,8 @@ from edgepipe.engine.vault import Vault
 from edgepipe.errors import EdgepipeError, ExitCode, UnavailableError
 from edgepipe.manifest.load import Loaded, load_manifest
 from edgepipe.planning.builder import Builder
-from edgepipe.results.gates import limits_of
+from edgepipe.results.gates import limits_of, output_failures
+from edgepipe.results.likeness import Likeness
 
 _NEGLIGIBLE = 0.01
 
@@ -33,7 +34,7 @@ class VariantDiagnosis:
 @dataclass
 class Diagnosis:
     name: str
-    preprocessing: list[str] | None  # None where there are no real samples
+    preprocessing: list[str] | None  # None where there are no photos
     variants: list[VariantDiagnosis]
     exit_status: int
 
@@ -73,7 +74,11 @@ def _variant(loaded: Loaded, probed: Probed, outcomes: dict[str, Outcome]) -> Va
     if error := _error(probed, outcomes):
         return VariantDiagnosis(variant.id, loaded.variables.redact(str(error)))
     found, gates = outcomes[probed.layers].result.value, variant.gates.model_dump(exclude_none=True)
-    layers, with_taps, without = found["layers"], found["error_with_taps"], found["error_without_taps"]
+    layers, with_taps, without = (
+        found["layers"],
+        found["error_with_taps"],
+        max(each["error"] for each in found["outputs"].values()),
+    )
     caveat = None
     if max(with_taps, without) > max(2 * min(with_taps, without), _NEGLIGIBLE):
         caveat = (
@@ -82,8 +87,10 @@ def _variant(loaded: Loaded, probed: Probed, outcomes: dict[str, Outcome]) -> Va
         )
 
     def diverges(layer: Json) -> bool:
-        limits, _ = limits_of(variant.precision, gates, layer["tensor"], None)
-        return bool(layer["cosine"] < limits["min_cosine"] or layer["error"] > limits["max_error"])
+        limits, ranks = limits_of(variant.precision, gates, layer["tensor"], None)
+        if output := found["outputs"].get(layer["tensor"]):
+            return any(output_failures(Likeness(**output), limits, ranks))
+        return bool(layer["fault"] or layer["cosine"] < limits["min_cosine"] or layer["error"] > limits["max_error"])
 
     first = next((layer["name"] for layer in layers if diverges(layer)), None)
     return VariantDiagnosis(

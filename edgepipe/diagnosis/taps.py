@@ -1,8 +1,7 @@
 """A model that also gives what each of its layers writes, and how far a variant's layers are from the reference's."""
 
 import collections
-import itertools
-import math
+import dataclasses
 
 import numpy as np
 import onnx
@@ -12,16 +11,23 @@ from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT, Json
 from edgepipe.models.graph import describe_tensor
 from edgepipe.quantize.outline import WEIGHTED, Outline
-from edgepipe.results.moments import cosine
-from edgepipe.runner.tensors import Array, read_samples, write_samples
+from edgepipe.results.likeness import Likeness
+from edgepipe.results.similarity import Comparison
+from edgepipe.runner.tensors import Sample, read_samples, write_samples
 
 _SAMPLES = 4  # every layer's tensor comes back from the device for each
 _MOST_TAPS = 400
 
 
-def first_samples(context: Context) -> Made:
+def spread_over(context: Context, most: int) -> dict[int, Sample]:
+    """By their numbers. Neighbours are often of one class, or crops of one photo."""
+    wanted = set(np.linspace(0, context.values["count"] - 1, most, dtype=int).tolist())
+    return {number: each for number, each in enumerate(read_samples(context.path("samples"))) if number in wanted}
+
+
+def few_samples(context: Context) -> Made:
     target = context.folder / "samples.bin"
-    write_samples(target, itertools.islice(read_samples(context.path("samples")), _SAMPLES))
+    write_samples(target, spread_over(context, _SAMPLES).values())
     return Made({OUT: target})
 
 
@@ -35,7 +41,7 @@ def tap(context: Context) -> Made:
     for layer in outline.layers:
         # A layer and its fused activation are one to the runtimes, and a tap between them would part them.
         names = [last for name in layer.writes if (last := outline.past_activations(name)) not in sources]
-        before = [each for name in layer.reads for each in sources.get(name, ())]
+        before = sorted({each for name in layer.reads for each in sources.get(name, ())})
         is_wanted = len(outline.layers) <= _MOST_TAPS or layer.type in WEIGHTED
         for name in names:
             is_tapped = name in own or (is_wanted and name in outline.floats and outline.shape(name) is not None)
@@ -55,25 +61,19 @@ def compare_layers(context: Context) -> Made:
     rows = []
     for layer in context.values["layers"]:
         found = tapped[layer["tensor"]]
-        rise = found["error"] - max((tapped[name]["error"] for name in layer["after"]), default=0)
-        rows.append({key: layer[key] for key in ("name", "type", "tensor")} | found | {"rise": rise})
+        rise = found.error - max((tapped[name].error for name in layer["after"]), default=0)
+        measures = {"cosine": found.cosine, "error": found.error, "rise": rise, "fault": found.fault}
+        rows.append({key: layer[key] for key in ("name", "type", "tensor")} | measures)
+    outputs = {name: dataclasses.asdict(each) for name, each in untapped.items()}
     # A runtime may fuse or quantize a layer in another way once that is an output.
-    errors = [max(side[name]["error"] for name in untapped) for side in (tapped, untapped)]
-    return Made(value={"layers": rows, "error_with_taps": errors[0], "error_without_taps": errors[1]})
+    return Made(
+        value={"layers": rows, "outputs": outputs, "error_with_taps": max(tapped[name].error for name in outputs)}
+    )
 
 
-def _likeness(context: Context, name: str) -> dict[str, dict[str, float]]:
-    sums: dict[str, Array] = collections.defaultdict(lambda: np.zeros(3))
+def _likeness(context: Context, name: str) -> dict[str, Likeness]:
+    comparisons: dict[str, Comparison] = collections.defaultdict(Comparison)
     for expected, got in zip(read_samples(context.path("reference")), read_samples(context.path(name)), strict=True):
-        for tensor in got:
-            right, found = (each[tensor].astype(np.float64).reshape(-1) for each in (expected, got))
-            finite = np.isfinite(right)
-            is_whole = right.shape == found.shape and np.isfinite(found[finite]).all()
-            right, found = right[finite], found[finite] if is_whole else np.zeros(finite.sum())
-            sums[tensor] += right @ found, right @ right, found @ found
-    return {tensor: _measures(*each.tolist()) for tensor, each in sums.items()}
-
-
-def _measures(both: float, right: float, found: float) -> dict[str, float]:
-    error = math.sqrt(max(0, right + found - 2 * both) / right) if right else float(found > 0)
-    return {"cosine": cosine(both, right, found), "error": error}
+        for tensor, array in got.items():
+            comparisons[tensor].add(expected[tensor], array)
+    return {tensor: each.likeness() for tensor, each in comparisons.items()}

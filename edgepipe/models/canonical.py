@@ -17,6 +17,7 @@ from edgepipe.models.graph import (
     all_graphs,
     all_nodes,
     describe_tensor,
+    flatten_biases,
     keep_only,
     name_every_node,
     prune,
@@ -50,6 +51,7 @@ def make_canonical(context: Context) -> Made:
     prune(model.graph)
     name_every_node(model.graph)
     spell_out_defaults(model.graph)
+    flatten_biases(model.graph)
     domains = {node.domain for node in all_nodes(model.graph)} | {""}
     keep_only(model.opset_import, (entry.domain in domains for entry in model.opset_import))
     model = onnx.shape_inference.infer_shapes(model, data_prop=True)

@@ -1,5 +1,6 @@
 """Walking and editing an ONNX graph."""
 
+import collections
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -86,6 +87,16 @@ def spell_out_defaults(graph: onnx.GraphProto) -> None:
             node.attribute.append(onnx.helper.make_attribute("strides", [1] * len(attributes["kernel_shape"].ints)))
         if node.op_type == "LSTM":
             node.output.extend([f"{node.name} (hidden)", f"{node.name} (cell)"][len(node.output) - 1 :])
+
+
+def flatten_biases(graph: onnx.GraphProto) -> None:
+    """Quantizers take a Gemm's bias only with one axis."""
+    uses = collections.Counter(name for node in graph.node for name in reads(node))
+    biases = {name for node in graph.node if node.op_type == "Gemm" for name in node.input[2:] if uses[name] == 1}
+    keep_only(graph.value_info, (each.name not in biases for each in graph.value_info))
+    for tensor in graph.initializer:
+        if tensor.name in biases and len(tensor.dims) == 2 and tensor.dims[0] == 1:
+            del tensor.dims[0]
 
 
 def opset_of(model: onnx.ModelProto) -> int:

@@ -18,7 +18,7 @@ from edgepipe.runtimes.runtime import QUANTIZED, ModelRequest
 def plan_float_source(builder: Builder, variant: Variant) -> FloatSource:
     by_vendor = variant.quantize.method == "vendor" or runtime_named(variant.runtime).calibrates_itself
     return (
-        FloatSource(Output(MODEL), None)
+        FloatSource(Output(MODEL), Output(MODEL), None)
         if by_vendor or variant.precision not in QUANTIZED
         else plan_recipe(builder, variant)
     )
@@ -55,10 +55,16 @@ def plan_conversion(
 
     for task in making:
         inputs = {name: Output(now(each.task), each.name) for name, each in task.inputs.items()}
+        params = {name: now(each) if isinstance(each, str) else each for name, each in task.params.items()}
         values = {name: Value(now(each.task), each.field) for name, each in task.values.items()}
         builder.add(
             dataclasses.replace(
-                task, id=now(task.id), inputs=inputs, values=values, after=(*map(now, task.after), *after)
+                task,
+                id=now(task.id),
+                params=params,
+                inputs=inputs,
+                values=values,
+                after=(*map(now, task.after), *after),
             )
         )
     builder.noting.append(now(model.task))
@@ -69,6 +75,8 @@ def _ids_apart(tasks: list[Task], source: str) -> dict[str, str]:
     """Runtimes name their tasks by label, and one label may convert several float models."""
     ids = {source: source}
     for task in tasks:
-        if not ids.keys().isdisjoint(task.dependencies()):
+        # A probe may name, in a param, the task that its own tasks will read.
+        named = [each for each in task.params.values() if isinstance(each, str)]
+        if not ids.keys().isdisjoint([*task.dependencies(), *named]):
             ids[task.id] = distinct_id(title_of(task.id), digest_of([task.id, source]))
     return ids

@@ -9,7 +9,7 @@ from edgepipe.manifest.variants import Variant
 from edgepipe.models.tasks import MODEL
 from edgepipe.planning.builder import Builder
 from edgepipe.planning.data import calibration_samples
-from edgepipe.quantize.recipe import ANSWERS, HELD_OUT, REWRITTEN
+from edgepipe.quantize.recipe import ANSWERS, CORRECTED, EQUALISED, HELD_OUT
 from edgepipe.runtimes.registry import runtime_named
 
 _CALIBRATE = "calibrate"
@@ -22,6 +22,7 @@ class FloatSource:
     """What a variant is made of."""
 
     model: Output  # the canonical one, unless a repair rewrote that
+    reference: Output  # with the same tensors, and the canonical one's answers
     recipe: Output | None
 
 
@@ -42,19 +43,23 @@ def plan_recipe(builder: Builder, variant: Variant) -> FloatSource:
     )
     recipe = Output(builder.add(task, notes=True))
     if not repairs:
-        return FloatSource(Output(MODEL), recipe)
-    choose = Task(
-        f"float model{whose}",
-        f"{__name__}:choose_model",
-        Kind.PROBE,
-        inputs={"canonical": Output(MODEL), REWRITTEN: Output(task.id, REWRITTEN)},
-        values={"is_rewritten": Value(task.id, "is_rewritten")},
-    )
-    return FloatSource(Output(builder.add(choose)), recipe)
+        return FloatSource(Output(MODEL), Output(MODEL), recipe)
+
+    def chosen(version: str) -> Output:
+        choose = Task(
+            f"{version} model{whose}",
+            f"{__name__}:choose_model",
+            Kind.PROBE,
+            inputs={"canonical": Output(MODEL), "rewritten": Output(task.id, version)},
+            values={"is_rewritten": Value(task.id, "is_rewritten")},
+        )
+        return Output(builder.add(choose))
+
+    return FloatSource(chosen(CORRECTED), chosen(EQUALISED), recipe)
 
 
 def choose_model(probe: Probe) -> Result:
-    return Result({OUT: probe.inputs[REWRITTEN if probe.values["is_rewritten"] else "canonical"]})
+    return Result({OUT: probe.inputs["rewritten" if probe.values["is_rewritten"] else "canonical"]})
 
 
 def plan_ranking(builder: Builder, variant: Variant, source: FloatSource) -> str:
@@ -63,7 +68,7 @@ def plan_ranking(builder: Builder, variant: Variant, source: FloatSource) -> str
         f"rank the layers of {variant.label}",
         "edgepipe.quantize.search:rank_layers",
         params={"judge": _judge(builder, variant)},
-        inputs={"model": source.model, "recipe": source.recipe, **_held_out()},
+        inputs={"model": source.reference, "recipe": source.recipe, **_held_out()},
         needs=Needs(Process.SHARED, _CORES, 300, {"model": 6}, tools=_TOOLS),
     )
     return builder.add(task)

@@ -22,6 +22,7 @@ from edgepipe.runner.tensors import Array, Sample, read_samples, write_samples
 _MOST_HELD_OUT = 16
 _DRAWN = 1 << 16  # values of each tensor, over all samples
 _MOST_CHANNELS = 4096
+_STRIDE = 7919  # a prime, so that few draws still spread over many rows
 
 
 class _Observer:
@@ -34,7 +35,10 @@ class _Observer:
         self._positions = math.prod(shape[2 * has_channels :]) if shape is not None else 0
         channels = self._folded[1]
         columns = max(32, _DRAWN // channels)
-        self._each, self._every = min(self._positions, math.ceil(columns / count)), max(1, count // columns)
+        self._each, self._every = (
+            min(self._positions * self._folded[0], math.ceil(columns / count)),
+            max(1, count // columns),
+        )
         self._parts = ["Max", *["Min"] * (not is_rectified), *["Gather"] * bool(self._each)]
         self.outputs = [self._prefix + part for part in self._parts]
         self._low, self._high = np.full((channels, 2), 0 if is_rectified else np.inf), np.full((channels, 2), -np.inf)
@@ -68,7 +72,9 @@ class _Observer:
                 columns = ends[:, int(is_held_out) :]
                 extreme(columns, extreme.reduce(results[output])[:, None], out=columns)
             elif number % self._every == 0:
-                self._drawn.append(results[output][0].copy())
+                # The first axis may be time as well as a batch, so each position comes from a row of its own.
+                rows = (number * self._each + np.arange(self._each)) * _STRIDE % len(results[output])
+                self._drawn.append(results[output][rows, :, np.arange(self._each)].T)
 
     def seen(self) -> Seen:
         return Seen(self._low.astype(np.float32), self._high.astype(np.float32), np.concatenate(self._drawn, axis=1))

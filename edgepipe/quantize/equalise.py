@@ -70,6 +70,9 @@ class Equaliser:
                     factors |= dict.fromkeys(group, found)
         return self._rewritten(factors)
 
+    def unchanged(self) -> Equalised:
+        return self._rewritten({})
+
     def _channels(self, name: str) -> int:
         shape = self._outline.shape(name) or []
         is_seen = name in self._seen and name in self._writers
@@ -86,8 +89,10 @@ class Equaliser:
             gates = [each for each in gates if each.op_type in _GATES and each.input[0] not in inputs]
             inputs = [name for name in inputs if len(gates) == 1 and name != gates[0].output[0]]
         elif kind not in ("Add", "Sub"):
-            is_spatial = kind in ("ReduceMean", "Resize") and before[:2] == after[:2] and len(before) > 2
-            is_spatial &= kind == "Resize" or all(size == 1 for size in after[2:])
+            is_spatial = kind == "Resize" and before[:2] == after[:2]
+            if kind == "ReduceMean" and before:
+                axes = attribute(node, "axes") or self._network.constants.get(inputs[-1], [0])
+                is_spatial = all(axis % len(before) > 1 for axis in axes)
             is_same = kind in _SAME_IF_CHANNELS_STAY and before[:2] == after[:2]
             inputs = inputs[:1] if kind in _PER_CHANNEL or is_spatial or is_same else []
         same_rank = kind not in ("Add", "Sub", "Mul") or all(

@@ -54,8 +54,9 @@ class Outline:
                 reads=[name for name in reads(node) if name not in others],
                 writes=[name for name in node.output if name and name not in others],
                 macs=macs_of(node, shapes([*node.input]), shapes([*node.output]), constants),
-                # ONNX Runtime's quantizer drops a Gemm's factors, and makes a cycle of an input that is also an output.
-                is_fragile=_has_factors(node) or not passed_through.isdisjoint(node.input),
+                # ONNX Runtime's quantizer drops a Gemm's factors, fails on a bias with rows, and makes a
+                # cycle of an input that is also an output.
+                is_fragile=_is_odd_gemm(node, constants) or not passed_through.isdisjoint(node.input),
             )
             for node in graph.node
         ]
@@ -87,5 +88,6 @@ class Outline:
         return feeding
 
 
-def _has_factors(node: onnx.NodeProto) -> bool:
-    return node.op_type == "Gemm" and any(each.name in ("alpha", "beta") and each.f != 1 for each in node.attribute)
+def _is_odd_gemm(node: onnx.NodeProto, constants: dict[str, list[int]]) -> bool:
+    has_factors = any(each.name in ("alpha", "beta") and each.f != 1 for each in node.attribute)
+    return node.op_type == "Gemm" and (has_factors or any(len(constants.get(name, ())) > 1 for name in node.input[2:]))

@@ -9,8 +9,9 @@ from edgepipe.engine.task import Json
 HELD_OUT, ANSWERS = "held out", "answers"
 """Outputs of calibration: some of its samples, and the float model's outputs for them. Repairs are judged on these."""
 
-REWRITTEN = "rewritten"
-"""An output of the task that makes a recipe: the float model that the recipe is for, or else an empty folder."""
+EQUALISED, CORRECTED = "equalised", "corrected"
+"""Outputs of the task that makes a recipe, and empty unless it repaired the model. The first gives the model's own
+answers. The second is what gets quantized: its biases allow for rounded weights."""
 
 RESCALE = "/rescale"
 """Ends the name of each Mul that a repair adds."""

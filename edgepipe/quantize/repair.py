@@ -44,8 +44,8 @@ class Repair:
         self._simulator = simulator
         self._equaliser = Equaliser(network, outline, without_saturation(network, outline, seen), simulator.symmetric)
 
-    def search(self, wanted: set[str], progress: Callable[[str], None]) -> tuple[Network, Recipe, Score]:
-        """`wanted` are the layers that the user keeps in float."""
+    def search(self, wanted: set[str], progress: Callable[[str], None]) -> tuple[list[Network], Recipe, Score]:
+        """`wanted` are the layers that the user keeps in float. Returns the model before and after bias correction."""
         tried: list[tuple[Score, float, Candidate]] = []
         for gain in _GAINS_FOR_A_MUL:
             progress("equalising channels")
@@ -69,10 +69,12 @@ class Repair:
             "kept_in_float": sorted(kept),
             "cosine_with_each_layer_alone": {name: each.cosine for name, each in sensitivities.items()},
         }
-        return network, dataclasses.replace(recipe, history=history), score
+        return [final.network, network], dataclasses.replace(recipe, history=history), score
 
     def _candidate(self, gain: float, with_held_out: bool) -> Candidate:
         made = self._equaliser.equalised(gain, with_held_out)
+        if not self._simulator.is_faithful(made.network):  # the gates would notice only a large mistake
+            made = self._equaliser.unchanged()
         outline, ranges = made.network.outline(), {}
         inputs = {each.name for each in made.network.graph.input}
         for name in {name for layer in outline.layers for name in (*layer.reads, *layer.writes)} & made.seen.keys():

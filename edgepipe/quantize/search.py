@@ -12,7 +12,7 @@ from edgepipe.errors import some_of
 from edgepipe.quantize.methods import range_of
 from edgepipe.quantize.network import Network
 from edgepipe.quantize.outline import Outline
-from edgepipe.quantize.recipe import ANSWERS, HELD_OUT, REWRITTEN, Recipe, read_recipe
+from edgepipe.quantize.recipe import ANSWERS, CORRECTED, EQUALISED, HELD_OUT, Recipe, read_recipe
 from edgepipe.quantize.repair import PASSABLE, Repair
 from edgepipe.quantize.selection import matching, select
 from edgepipe.quantize.simulate import Simulator
@@ -36,18 +36,21 @@ def make_recipe(context: Context) -> Made:
         ranges = {name: range_of(each, by, settings["percentile"], with_held_out) for name, each in seen.items()}
         return select(outline, ranges, wanted, float_tail=is_auto)
 
-    outputs = {OUT: context.folder / "recipe.json", REWRITTEN: context.folder / "model"}
-    outputs[REWRITTEN].mkdir()
+    folders = [context.folder / name / "model" for name in (EQUALISED, CORRECTED)]
+    for folder in folders:
+        folder.mkdir(parents=True)
+    outputs = {OUT: context.folder / "recipe.json", EQUALISED: folders[0], CORRECTED: folders[1]}
     recipe, notes, history = plain(with_held_out=True), [], {}
     if network:
         simulator = _simulator(context, outline)
         before = simulator.score(network, outline, plain(with_held_out=False))
-        history = {"held_out_samples": len(simulator.samples), "cosine_with_plain_ranges": before.cosine}
+        history = {"samples_judged_by": len(simulator.samples), "cosine_with_plain_ranges": before.cosine}
         if before.strain > PASSABLE:
-            rewritten, repaired, after = Repair(network, outline, seen, simulator).search(wanted, context.progress)
+            networks, repaired, after = Repair(network, outline, seen, simulator).search(wanted, context.progress)
             if after.strain < before.strain:
                 recipe = repaired
-                rewritten.save(outputs[REWRITTEN], apart=len(context.inputs["model"].files) > 1)
+                for each, folder in zip(networks, folders, strict=True):
+                    each.save(folder, apart=len(context.inputs["model"].files) > 1)
                 history |= {"cosine_when_repaired": after.cosine, **recipe.history}
                 notes = [_note(context.params["for"], history)]
     outputs[OUT].write_text(json.dumps(dataclasses.asdict(recipe) | {"history": {"method": method, **history}}))
@@ -58,7 +61,7 @@ def _note(what: str, history: Json) -> str:
     kept = history["kept_in_float"]
     return (
         f"{what} was repaired, from a cosine of {history['cosine_with_plain_ranges']:.3f} to "
-        f"{history['cosine_when_repaired']:.3f} on {history['held_out_samples']} calibration samples: "
+        f"{history['cosine_when_repaired']:.3f} on {history['samples_judged_by']} calibration samples: "
         f"{history['equalised_tensors']} tensors equalised, ranges clipped, biases corrected"
         + (f", and {some_of(kept, 3)} kept in float" if kept else "")
     )

@@ -52,7 +52,7 @@ def _masking(layers: list[Layer]) -> set[str]:
 
 def _can_be_int8(layer: Layer, ranges: Ranges) -> bool:
     tensors = [*layer.reads, *layer.writes]
-    if layer.is_fragile or not all(name in ranges for name in tensors):
+    if layer.is_fragile or (layer.type in WEIGHTED and not layer.writes) or not all(name in ranges for name in tensors):
         return False  # a tensor without a range is not finite, or of an unknown type
     if layer.type == "Clip":
         # Quantizers drop a Clip and let the range do its work, but every int8 range includes zero.

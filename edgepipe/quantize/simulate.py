@@ -8,6 +8,7 @@ from onnx import helper
 
 from edgepipe.data.parallel import map_in_order
 from edgepipe.engine.task import Json
+from edgepipe.measure.recheck import same_answer
 from edgepipe.quantize.methods import scale_of
 from edgepipe.quantize.network import Network, output_axis, rounded_weights
 from edgepipe.quantize.outline import WEIGHTED, Outline
@@ -16,6 +17,8 @@ from edgepipe.results.gates import limits_of, output_failures
 from edgepipe.results.likeness import Likeness
 from edgepipe.results.similarity import Comparison
 from edgepipe.runner.tensors import Sample
+
+_FLOAT_NOISE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,12 @@ class Simulator:
         kept = set(recipe.float_layers)
         int8 = {layer.name for layer in outline.layers if layer.type in INT8_TYPES and layer.name not in kept}
         return self._score(network, outline, recipe, int8, self.cores)
+
+    def is_faithful(self, network: Network) -> bool:
+        """Whether it gives the float model's own answer."""
+        expected = self.answers[0]
+        got = network.session().run(list(expected), self.samples[0])
+        return all(same_answer(*pair, _FLOAT_NOISE) for pair in zip(got, expected.values(), strict=True))
 
     def sensitivities(self, network: Network, outline: Outline, recipe: Recipe) -> dict[str, Score]:
         """With each int8 layer that has weights as the only one."""

@@ -16,7 +16,7 @@ from edgepipe.errors import ExitCode, GateError, UnavailableError
 from edgepipe.manifest.load import Loaded
 from edgepipe.planning.plan import Plan
 from edgepipe.planning.variants import VariantTasks
-from edgepipe.quantize.recipe import REWRITTEN
+from edgepipe.quantize.recipe import EQUALISED
 from edgepipe.results.document import Document, Failure, Status, StepResult, VariantResult
 from edgepipe.results.latency import add_speedups
 from edgepipe.results.notes import collect_notes
@@ -105,7 +105,7 @@ class Recorder:
         if tasks.source and tasks.source.recipe:
             made = self.outcomes[tasks.source.recipe.task].result.outputs
             files |= made[OUT].files | {
-                f"float/{name.partition('/')[2]}": blob for name, blob in made[REWRITTEN].files.items()
+                f"float/{name.partition('/')[2]}": blob for name, blob in made[EQUALISED].files.items()
             }
         return files
 

@@ -25,12 +25,22 @@ def write_int8(context: Context) -> Made:
     def settings(source: Path, recipe: Recipe) -> dict[str, Any]:
         model = onnx.load(source, load_external_data=False)
         work.update(_macs_by_node(model.graph))
+        # The NPU takes a norm's scale only as unsigned bytes.
+        scales = [
+            node.input[1] for node in model.graph.node if node.op_type.endswith("Normalization") and node.input[1:]
+        ]
+        constants = {each.name for each in model.graph.initializer}
+        unsigned = {
+            name: [{"quant_type": QuantType.QUInt8, "symmetric": False}] for name in scales if name in constants
+        }
         config = get_qnn_qdq_config(
             model,
             None,
             activation_type=activations,
             weight_type=QuantType.QInt8,
             per_channel=True,
+            init_overrides=unsigned,
+            add_qtype_converts=False,
             nodes_to_exclude=recipe.float_layers,
         )
         kept = {"activation_type", "op_types_to_quantize", "extra_options"}

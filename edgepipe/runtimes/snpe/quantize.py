@@ -1,13 +1,14 @@
 """From the float DLC to the one that a backend loads: quantized, and with an offline cache."""
 
 import json
+import re
 from pathlib import Path
 
 from edgepipe.engine.children import python_module
 from edgepipe.engine.context import HostContext
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT, Json
-from edgepipe.errors import TaskError
+from edgepipe.errors import InputError, TaskError
 from edgepipe.runtimes.snpe import udo
 from edgepipe.runtimes.snpe.dlc import RECORD, output_line, read_dlc, write_record
 from edgepipe.runtimes.snpe.tasks import MODEL_FILE
@@ -22,6 +23,10 @@ def quantize(context: HostContext) -> Made:
     """In the first generation, it makes the cache as well."""
     params, signature = context.params, context.values["signature"]
     tools, packages = _tools(context)
+    if widths := [each for each in params["args"] if re.match(r"--(weights_|act_|)bitwidth", each)]:
+        raise InputError(
+            f"quantize_args: the variant's `precision` sets the widths, and names them; remove {widths[0]}"
+        )
     source, target = _files(context)
     record = json.loads((context.folder / source).with_name(RECORD).read_bytes())
     preferred = ("qairt-quantizer",) if signature["converter"] == "qairt-converter" and not packages else ()

@@ -86,7 +86,19 @@ def plan_finish(probe: Probe) -> Result:
         return Result(then=tuple(tasks))
     source = params["float"]
     inputs, values = {OUT: Output(source)}, {"signature": Value(source)}
-    return Result(then=(Task(f"take {label} in float", f"{__name__}:pass_on", Kind.PROBE, {}, {}, inputs, values),))
+    return Result(
+        then=(
+            Task(
+                distinct_id(f"take {label} in float", digest_of(source)),
+                f"{__name__}:pass_on",
+                Kind.PROBE,
+                {},
+                {},
+                inputs,
+                values,
+            ),
+        )
+    )
 
 
 def pass_on(probe: Probe) -> Result:
