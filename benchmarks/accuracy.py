@@ -32,13 +32,16 @@ class _Bench:
         (self._folder / "net.yaml").write_text(json.dumps(manifest))
         env = os.environ | {"EDGEPIPE_CACHE": str(self._folder / "cache")}
         done = subprocess.run([EDGEPIPE, *args, "--json"], cwd=self._folder, env=env, capture_output=True, check=False)
-        return json.loads(done.stdout)
+        if "error" in (answer := json.loads(done.stdout)):
+            raise SystemExit(f"{args} failed: {answer['error']}")
+        return answer
 
     def as_onnx(self, name: str, source: str) -> dict[str, Any]:
         """So that PyTorch's export is in no timing."""
         built = self.edgepipe("build", "net.yaml", model=source, runtimes=["onnxruntime"])
         shutil.copy(self._folder / built["variants"][0]["model"]["path"], self._folder / f"{name}.onnx")
         preprocess = self.edgepipe("inspect", source)["preprocess"]
+        del preprocess["resize"]["pad"]  # a letterbox's alone
         return {"model": {"source": f"{name}.onnx", "task": "classification"}, "preprocess": preprocess}
 
     def split(self, seed: int) -> dict[str, Any]:
