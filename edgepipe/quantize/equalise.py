@@ -135,7 +135,7 @@ class Equaliser:
             (np.maximum(high / (1 - each), -low / each) for each in below_zero), key=lambda s: np.square(s).sum()
         )
         if not spans.max():
-            return spans, 0
+            return np.ones_like(spans, np.float32), 0  # nothing but zeros, so nothing to even out
         spans = np.maximum(spans / spans.max(), _FLOOR)
         dense = [
             node
