@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 import pytest
 import zoo
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from test_int8 import tensor_project
 from zoo import model, normal
@@ -127,6 +127,7 @@ STEPS = {
 
 @settings(max_examples=150)
 @given(st.lists(st.sampled_from(sorted(STEPS)), min_size=1, max_size=6), st.booleans())
+@example(steps=["grouped", "pooled", "grouped"], symmetric=False)  # a layer that gives only zeros
 def test_equalising_never_changes_the_answers(tmp_path_factory, steps, symmetric):
     lines = [STEPS[step].format(old=f"t{number}", new=f"t{number + 1}") for number, step in enumerate(["conv", *steps])]
     last = f"t{len(lines)}"
