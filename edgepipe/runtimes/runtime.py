@@ -131,3 +131,9 @@ class Runtime:
 def ranges_or_samples(request: ModelRequest) -> dict[str, Output]:
     """The inputs of a quantizer that can also calibrate."""
     return {"recipe": request.recipe} if request.recipe else {"samples": request.calibration()}
+
+
+def cpu_lacks_fp16(runtime: str, backend: str, precision: str, facts: Facts) -> str | None:
+    if (backend, precision) == ("cpu", "fp16") and "asimdhp" not in facts.features:
+        return f"{runtime} computes in fp16 only on Arm CPUs from v8.2, and would silently use fp32 on this one"
+    return None

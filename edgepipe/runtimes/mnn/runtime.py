@@ -1,10 +1,18 @@
+from functools import partial
 from typing import Literal
 
-from edgepipe.devices.facts import Facts
 from edgepipe.engine.task import Needs, Output, Process, Task
 from edgepipe.manifest.fields import Section
 from edgepipe.models.formats import MNN
-from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, ReadyFormat, Release, Runtime, ranges_or_samples
+from edgepipe.runtimes.runtime import (
+    ModelRequest,
+    NativeSdk,
+    ReadyFormat,
+    Release,
+    Runtime,
+    cpu_lacks_fp16,
+    ranges_or_samples,
+)
 
 
 class Options(Section):
@@ -33,12 +41,6 @@ def _model_tasks(request: ModelRequest) -> tuple[Output, list[Task]]:
             )
         )
     return Output(tasks[-1].id), tasks
-
-
-def _hardware_lacks(backend: str, precision: str, facts: Facts) -> str | None:
-    if (backend, precision) == ("cpu", "fp16") and "asimdhp" not in facts.features:
-        return "MNN computes in fp16 only on Arm CPUs from v8.2, and would silently use fp32 on this one"
-    return None
 
 
 _VERSION = "3.6.1"
@@ -75,5 +77,5 @@ RUNTIME = Runtime(
     count_macs=f"{__package__}.operators:count_macs",
     has_calibrator=True,
     ready=ReadyFormat(MNN, f"{__package__}.ready:adopt"),
-    hardware_lacks=_hardware_lacks,
+    hardware_lacks=partial(cpu_lacks_fp16, "MNN"),
 )

@@ -1,9 +1,10 @@
+from functools import partial
+
 from pydantic import NonNegativeInt
 
-from edgepipe.devices.facts import Facts
 from edgepipe.engine.task import Needs, Output, Process, Task, Value
 from edgepipe.manifest.fields import Section
-from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, ReadyFormat, Release, Runtime
+from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, ReadyFormat, Release, Runtime, cpu_lacks_fp16
 
 
 class Options(Section):
@@ -45,12 +46,6 @@ def _model_tasks(request: ModelRequest) -> tuple[Output, list[Task]]:
     return Output(quantize.id), [prepare, convert, quantize]
 
 
-def _hardware_lacks(backend: str, precision: str, facts: Facts) -> str | None:
-    if (backend, precision) == ("cpu", "fp16") and "asimdhp" not in facts.features:
-        return "ncnn computes in fp16 only on Arm CPUs from v8.2, and would silently use fp32 on this one"
-    return None
-
-
 _VERSION = "20260526"
 _ARCHIVE = f"Tencent/ncnn/releases/download/{_VERSION}/ncnn-{_VERSION}-%s-shared.zip"
 _RELEASES = {
@@ -74,5 +69,5 @@ RUNTIME = Runtime(
     count_macs=f"{__package__}.operators:count_macs",
     rounds_around_zero=True,
     ready=ReadyFormat("ncnn", f"{__package__}.ready:adopt"),
-    hardware_lacks=_hardware_lacks,
+    hardware_lacks=partial(cpu_lacks_fp16, "ncnn"),
 )
