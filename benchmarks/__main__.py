@@ -6,7 +6,10 @@ from pathlib import Path
 
 import click
 
-_NAMES = ("quantize", "vendors", "accuracy", "steps", "latency", "devices", "tune", "headline")
+_NAMES = (
+    *("quantize", "vendors", "accuracy", "steps", "latency", "devices", "tune"),
+    *("regressions", "history", "predict", "cluster", "headline"),
+)
 
 
 @click.command()

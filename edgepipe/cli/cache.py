@@ -67,3 +67,6 @@ def prune(max_size: int | None, older_than: float | None, everything: bool) -> N
     freed = max(0, before.bytes - after.bytes)
     say(f"Freed {size(freed)}; {after.entries} entries and {size(after.bytes)} remain.")
     emit({"freed_bytes": freed, **vars(after)})
+
+
+COMMANDS = (cache,)

@@ -70,3 +70,6 @@ def doctor(path: Path | None, settings: tuple[str, ...]) -> None:
     status = ExitCode.FAILED if any(each.state == "problem" for each in findings) else ExitCode.OK
     emit({"findings": findings, "exit_status": int(status)})
     click.get_current_context().exit(status)
+
+
+COMMANDS = (devices, doctor)

@@ -1,13 +1,12 @@
 """diagnose."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from edgepipe.cli.options import manifest_options, requested
 from edgepipe.cli.output import emit, printable, say, table
-from edgepipe.cli.running import manifest_options
 
 if TYPE_CHECKING:
     from edgepipe.diagnosis.report import VariantDiagnosis
@@ -18,13 +17,13 @@ _SHOWN = 5
 @click.command()
 @manifest_options
 @click.option("--layers", "every_layer", is_flag=True, help="List every layer, not only those that add most error.")
-def diagnose(path: Path, settings: tuple[str], only: tuple[str], jobs: int | None, every_layer: bool, **_: Any) -> None:
+def diagnose(every_layer: bool, **options: Any) -> None:
     """Find where accuracy is lost, layer by layer."""
-    from edgepipe.cli.progress import showing_progress
     from edgepipe.diagnosis import report
+    from edgepipe.work import carry_out
 
-    with showing_progress() as observer:
-        found = report.diagnose(path, settings, only, jobs, observer)
+    with requested(options) as request:
+        found = carry_out(request, report.diagnose, graph="diagnose")
     untested = ["not checked, since there are no photos"] if found.preprocessing is None else ["no mistake found"]
     parts = ["\n".join(f"Preprocessing: {printable(each)}" for each in found.preprocessing or untested)]
     parts += ["\n".join(_lines(each, every_layer)) for each in found.variants]
@@ -55,3 +54,6 @@ def _lines(variant: "VariantDiagnosis", every_layer: bool) -> Iterator[str]:
         yield table([["layer", "type", "cosine", "error", "rise"], *rows], "<<>>>")
     if rows := [[printable(name), f"{cosine:.5f}"] for name, cosine in variant.sensitive.items()][:_SHOWN]:
         yield table([["most sensitive, for `keep_float`", "cosine with it alone in int8"], *rows], "<>")
+
+
+COMMANDS = (diagnose,)

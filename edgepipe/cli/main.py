@@ -8,7 +8,20 @@ from typing import Any
 import click
 
 from edgepipe import __version__
-from edgepipe.cli import cache, devices, diagnosis, models, profiling, running, tuning
+from edgepipe.cli import (
+    cache,
+    cluster,
+    devices,
+    diagnosis,
+    exporting,
+    history,
+    models,
+    predicting,
+    profiling,
+    running,
+    scheduling,
+    tuning,
+)
 from edgepipe.cli.output import fail
 from edgepipe.errors import EdgepipeError, ExitCode
 
@@ -42,8 +55,9 @@ def main() -> None:
     """
 
 
-for command in (
-    *(running.run, running.build, running.plan, models.init, models.inspect, models.schema),
-    *(devices.devices, devices.doctor, diagnosis.diagnose, profiling.profile, tuning.tune, cache.cache),
+for module in (
+    *(running, models, devices, predicting, diagnosis, profiling, tuning),
+    *(history, scheduling, exporting, cache, cluster),
 ):
-    main.add_command(command)
+    for command in module.COMMANDS:
+        main.add_command(command)

@@ -123,3 +123,6 @@ def schema() -> None:
 
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     click.echo(json.dumps(dialect | Manifest.model_json_schema(), indent=2))
+
+
+COMMANDS = (init, inspect, schema)

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
+from edgepipe.cli.options import manifest_options, requested
 from edgepipe.cli.output import emit, say
-from edgepipe.cli.running import manifest_options
 
 
 @click.command()
@@ -14,11 +14,14 @@ from edgepipe.cli.running import manifest_options
 def profile(top: int, **options: Any) -> None:
     """Run, then show where each variant's time goes."""
     from edgepipe.cli.profiling_summary import profile_summary
-    from edgepipe.cli.progress import showing_progress
-    from edgepipe.workflow import profile_manifest
+    from edgepipe.profiling import record
+    from edgepipe.work import carry_out
 
-    with showing_progress() as observer:
-        found = profile_manifest(observer=observer, **options)
+    with requested(options) as request:
+        found = carry_out(request, record.profile)
     say(profile_summary(found, top))
     emit(found)
     click.get_current_context().exit(found.exit_status)
+
+
+COMMANDS = (profile,)

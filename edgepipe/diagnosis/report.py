@@ -1,22 +1,16 @@
 """Runs a diagnosis, and says what it found."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from edgepipe.diagnosis.plan import Probed, plan_diagnosis
-from edgepipe.engine.cache import Cache
-from edgepipe.engine.capacity import Capacity
-from edgepipe.engine.observer import Observer
 from edgepipe.engine.result import Outcome
-from edgepipe.engine.session import open_session
 from edgepipe.engine.task import Json
-from edgepipe.engine.vault import Vault
 from edgepipe.errors import EdgepipeError, ExitCode, UnavailableError
-from edgepipe.manifest.load import Loaded, load_manifest
+from edgepipe.manifest.load import Loaded
 from edgepipe.planning.builder import Builder
 from edgepipe.results.gates import limits_of, output_failures
 from edgepipe.results.likeness import Likeness
+from edgepipe.work import Work
 
 _NEGLIGIBLE = 0.01
 
@@ -39,14 +33,10 @@ class Diagnosis:
     exit_status: int
 
 
-def diagnose(
-    path: Path, settings: Sequence[str], only: Sequence[str], jobs: int | None, observer: Observer
-) -> Diagnosis:
-    loaded = load_manifest(path, settings)
-    builder = Builder(loaded, Vault())
-    probed, preprocessing = plan_diagnosis(builder, only)
-    with open_session(Cache(), builder.vault, f"diagnose {path.resolve()}") as session:
-        outcomes = session.run(builder.tasks.values(), observer, Capacity(jobs)).outcomes
+def diagnose(work: Work) -> Diagnosis:
+    loaded, builder = work.loaded, Builder(work.loaded, work.vault)
+    probed, preprocessing = plan_diagnosis(builder, work.request.only)
+    outcomes = work.session.run(builder.tasks.values(), work.observer, work.capacity()).outcomes
     if preprocessing and (error := outcomes[preprocessing].error):
         raise type(error)(loaded.variables.redact(str(error)))
     errors = [error for each in probed if (error := _error(each, outcomes)) and not _is_excused(loaded, each, error)]

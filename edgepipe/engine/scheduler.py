@@ -36,6 +36,7 @@ class Scheduler:
         self._ready: collections.deque[str] = collections.deque()
         self._finished: queue.SimpleQueue[tuple[Job, Outcome]] = queue.SimpleQueue()
         self._submitted = 0
+        self._twins: dict[str, list[Job]] = {}  # by key: jobs that wait for one that does the same work
 
     def run(self, tasks: Iterable[Task]) -> None:
         self._add(tasks)
@@ -51,6 +52,8 @@ class Scheduler:
                 self._submitted -= 1
                 self._executor.release(job)
                 self._finish(outcome, job)
+                for twin in self._twins.pop(job.key, ()):
+                    self._build(twin)
         if stuck := sorted(self.graph.nodes - self.outcomes.keys()):
             raise ValueError(f"these tasks are missing, or depend on each other: {stuck}")
 
@@ -125,16 +128,21 @@ class Scheduler:
             self._finish(Outcome(task, State.FAILED, error=error, causes=(task.id,)))
             return
         if result.then:
-            self._add(result.then)
-            self._stand_ins[task.id] = result.then[-1].id
-            self._wait(task.id, [result.then[-1].id])
+            further = [each.within(task.scope) for each in result.then]
+            self._add(further)
+            self._stand_ins[task.id] = further[-1].id
+            self._wait(task.id, [further[-1].id])
         else:
             self._finish(Outcome(task, State.RAN, result))
 
     def _build(self, job: Job) -> None:
-        if job.task.cacheable and (result := self._host.store.lookup(job.key)):
+        if job.task.cacheable and job.key in self._twins:
+            self._twins[job.key].append(job)
+        elif job.task.cacheable and (result := self._host.store.lookup(job.key)):
             self._finish(Outcome(job.task, State.CACHED, result), job)
         elif self._executor:
+            if job.task.cacheable:
+                self._twins[job.key] = []
             self._submitted += 1
             self._executor.submit(job, self._report)
         else:

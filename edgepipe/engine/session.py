@@ -60,8 +60,10 @@ class Session:
 
 
 @contextlib.contextmanager
-def open_session(cache: Cache, vault: Vault, scope: str) -> Iterator[Session]:
+def open_session(cache: Cache, vault: Vault, scope: str, cluster: str | None = None) -> Iterator[Session]:
     """`scope` names the graph, so that it finds what it remembered last time. Results stay readable until the end."""
+    if cluster:
+        raise InputError("--cluster is not available yet")
     memo = cache.memos / digest_of(scope)[:32]
     with contextlib.closing(Lease(cache)) as lease:
         digests = FileDigests(memo.with_suffix(".files"))

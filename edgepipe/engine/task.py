@@ -1,7 +1,7 @@
 """A task is JSON data: it holds no closure, host path or credential."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -73,6 +73,7 @@ class Task:
     keyed_on_code: bool = True  # false for downloads, which outlive an upgrade of edgepipe
     in_plans: bool = True  # false for a probe that `plan` can do without
     turn: int = 0  # lower turns start first
+    scope: str = ""  # starts its id, and those that it refers to, where several graphs run as one
 
     @property
     def cacheable(self) -> bool:
@@ -86,6 +87,19 @@ class Task:
         named = [ref.task for ref in self.inputs.values()] + [ref.task for ref in self.values.values()]
         named += [self.occupies.task] if self.occupies else []
         return list(dict.fromkeys([*named, *self.after]))
+
+    def within(self, scope: str) -> "Task":
+        if not scope:
+            return self
+        return replace(
+            self,
+            id=scope + self.id,
+            scope=scope,
+            inputs={name: Output(scope + ref.task, ref.name) for name, ref in self.inputs.items()},
+            values={name: Value(scope + ref.task, ref.field) for name, ref in self.values.items()},
+            after=tuple(scope + other for other in self.after),
+            occupies=self.occupies and Value(scope + self.occupies.task, self.occupies.field),
+        )
 
 
 def distinct_id(title: str, digest: str) -> str:

@@ -20,6 +20,7 @@ from edgepipe.manifest.fields import (
     stands_for,
 )
 from edgepipe.manifest.layers import SHORT_FORMS
+from edgepipe.manifest.nightly import Regression, Schedule, ScheduleField
 from edgepipe.manifest.preprocess import Preprocess
 
 Format = Literal["onnx", "caffe", "tensorflow", "keras", "tflite", "pytorch", "timm", "mnn", "ncnn", "dlc"]
@@ -137,6 +138,7 @@ class RuntimeEntry(Section):
     cores: OneOrMore[Literal["all", "big", "little"]] | None = None
     devices: OneOrMore[str] | None = Field(None, description="Default: all of them.")
     options: dict[str, Any] = Field({}, description="The runtime's own settings.")
+    plugins: OneOrMore[SourceField] | None = Field(None, description="Custom operators: libraries, or C or C++ source.")
     convert: Convert = Field(default_factory=Convert)
     quantize: QuantizeField | None = None
     gates: Gates | None = None
@@ -182,3 +184,5 @@ class Manifest(Section):
     runtimes: Annotated[dict[Name, RuntimeEntry], ShortForm(_by_label, lambda _: _NAMES_SCHEMA)] = {}
     benchmark: Benchmark = Field(default_factory=Benchmark)
     gates: Gates = Field(default_factory=Gates)
+    regression: Regression = Field(default_factory=Regression)
+    schedule: ScheduleField = Field(default_factory=Schedule)

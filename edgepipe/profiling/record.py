@@ -7,8 +7,10 @@ from edgepipe.engine.files import write_json
 from edgepipe.engine.result import Outcome
 from edgepipe.planning.plan import Plan
 from edgepipe.profiling.document import PROFILE_FILE, Profile
-from edgepipe.profiling.passes import read_profile
+from edgepipe.profiling.passes import read_profile, run_passes
 from edgepipe.results.document import Document
+from edgepipe.work import Work
+from edgepipe.workflow import run_and_record
 
 
 def record_profile(plan: Plan, outcomes: dict[str, Outcome], run: Document, folder: Path) -> Profile:
@@ -18,3 +20,8 @@ def record_profile(plan: Plan, outcomes: dict[str, Outcome], run: Document, fold
     run_dir = folder / run.run_id
     write_json(run_dir / PROFILE_FILE, dataclasses.asdict(profile), run_dir, indent=1)
     return profile
+
+
+def profile(work: Work) -> Profile:
+    recorder, run = run_and_record(work, measures=True, afterwards=run_passes)
+    return record_profile(recorder.plan, recorder.outcomes, run, recorder.folder)

@@ -1,7 +1,7 @@
 """A finished search as a document. Only the winners are published, and recorded as a run."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -15,7 +15,9 @@ from edgepipe.tuning.document import TUNE_FILE, DeviceTuning, Entrant, Tuning
 from edgepipe.tuning.lines import manifest_lines
 from edgepipe.tuning.ranking import doubts, frontier
 from edgepipe.tuning.search import Search
+from edgepipe.tuning.space import kept_axes
 from edgepipe.tuning.tuner import Tuner
+from edgepipe.work import Work
 
 _GRAVEST = (ExitCode.BAD_INPUT, ExitCode.FAILED, ExitCode.GATE_FAILED)
 
@@ -78,3 +80,11 @@ def _notes(tuner: Tuner) -> Iterator[str]:
     precisions = {each.variant.precision for search in tuner.searches.values() for each in search.candidates}
     if not (tuner.loaded.manifest.calibration or tuner.staged.plan.ready or precisions & set(QUANTIZED)):
         yield "int8 was not tried, since it needs real inputs; add `calibration: {source: FOLDER}`"
+
+
+def tune(work: Work, keep: Sequence[str]) -> Tuning:
+    kept = kept_axes(work.loaded.manifest.runtimes, keep, work.request.settings)
+    tuner = Tuner(work.loaded, work.vault, work.request.only, kept, work.observer)
+    folder = work.results_folder()
+    work.session.run(tuner.first, tuner, work.capacity(), steer=tuner.steer)
+    return record_tuning(tuner, work.session.host.store, folder, work.started)

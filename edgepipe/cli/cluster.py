@@ -1,0 +1,5 @@
+"""Commands for a cluster's hosts."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

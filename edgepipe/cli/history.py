@@ -1,0 +1,5 @@
+"""history, compare, baseline and report."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

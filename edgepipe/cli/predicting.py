@@ -1,0 +1,5 @@
+"""predict."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

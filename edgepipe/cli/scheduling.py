@@ -1,0 +1,5 @@
+"""schedule."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,1 @@
+"""A stand-alone project for one variant."""

@@ -1,0 +1,1 @@
+"""Stored runs: trends, differences and regression verdicts."""

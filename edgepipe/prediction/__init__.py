@@ -1,0 +1,1 @@
+"""A variant's answers for the user's own inputs."""

@@ -1,0 +1,1 @@
+"""What a model's outputs mean: decoding, scoring and drawing them."""
