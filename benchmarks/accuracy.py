@@ -1,18 +1,25 @@
-"""What `method: auto` keeps and what it costs, beside ONNX Runtime's stock quantizer. It needs EDGEPIPE_TEST_DATA."""
+"""What `method: auto` keeps and what it costs, beside ONNX Runtime's stock quantizer. It needs EDGEPIPE_TEST_DATA.
 
+`python -m benchmarks.accuracy` measures Arm NN alone, which is emulated and takes far longer than all the rest.
+"""
+
+import importlib
 import json
 import os
 import random
 import shutil
 import statistics
 import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import EDGEPIPE, Contender, report
 
+_FRAGILE = "timm://mobilenetv3_small_100.lamb_in1k"
 _MODELS = {
-    "MobileNetV3-small": "timm://mobilenetv3_small_100.lamb_in1k",
     "ResNet-18": "timm://resnet18.a1_in1k",
     "ResNet-50": "timm://resnet50.a1_in1k",
     "Inception v3": "timm://inception_v3.tv_in1k",
@@ -25,13 +32,14 @@ _HELD_OUT = 32
 
 
 class _Bench:
-    def __init__(self, folder: Path, data: Path) -> None:
-        self._folder, self._data = folder, data
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._data = folder, Path(os.environ["EDGEPIPE_TEST_DATA"]).resolve()
 
-    def edgepipe(self, *args: str, **manifest: Any) -> Any:
+    def edgepipe(self, *args: str, prefix: Sequence[str] = (), **manifest: Any) -> Any:
         (self._folder / "net.yaml").write_text(json.dumps(manifest))
         env = os.environ | {"EDGEPIPE_CACHE": str(self._folder / "cache")}
-        done = subprocess.run([EDGEPIPE, *args, "--json"], cwd=self._folder, env=env, capture_output=True, check=False)
+        argv = [*prefix, EDGEPIPE, *args, "--json"]
+        done = subprocess.run(argv, cwd=self._folder, env=env, capture_output=True, check=False)
         if "error" in (answer := json.loads(done.stdout)):
             raise SystemExit(f"{args} failed: {answer['error']}")
         return answer
@@ -43,6 +51,11 @@ class _Bench:
         preprocess = self.edgepipe("inspect", source)["preprocess"]
         del preprocess["resize"]["pad"]  # a letterbox's alone
         return {"model": {"source": f"{name}.onnx", "task": "classification"}, "preprocess": preprocess}
+
+    def sturdy_models(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        yield "Ultraface", {"model": str(self._data / _FACES), "preprocess": {"mean": 127, "std": 128}}
+        for name, source in _MODELS.items():
+            yield name, self.as_onnx(name, source)
 
     def split(self, seed: int) -> dict[str, Any]:
         photos = sorted(self._data.glob("photos/*/*.jpg"))
@@ -74,11 +87,8 @@ def _cosines(variants: list[Any]) -> str:
 
 
 def run(folder: Path, rounds: int) -> None:
-    data = Path(os.environ["EDGEPIPE_TEST_DATA"]).resolve()
-    bench = _Bench(folder, data)
-    models = {name: bench.as_onnx(name, source) for name, source in _MODELS.items()}
-    models["Ultraface"] = {"model": str(data / _FACES), "preprocess": {"mean": 127, "std": 128}}
-    fragile = models.pop("MobileNetV3-small")
+    bench = _Bench(folder)
+    fragile = bench.as_onnx("MobileNetV3-small", _FRAGILE)
     for seed in range(3):
         runtimes = {"onnxruntime": _INT8, "mnn": _INT8, **_STOCK}
         ours, mnn, stock = bench.edgepipe("run", "net.yaml", **fragile, **bench.split(seed), runtimes=runtimes)[
@@ -102,7 +112,7 @@ def run(folder: Path, rounds: int) -> None:
 
     everywhere = dict.fromkeys(("onnxruntime", "mnn", "litert", "ncnn"), _INT8) | {"qnn": _INT8}
     host = {"host": {"url": "local", "target": {"os": "linux", "abi": "x86_64", "soc": "SM8650"}}}
-    for name, model in models.items():
+    for name, model in bench.sturdy_models():
         *ours, stock = bench.edgepipe(
             "run", "net.yaml", **model, **bench.split(0), runtimes=everywhere | _STOCK, devices=host
         )["variants"]
@@ -129,3 +139,32 @@ def run(folder: Path, rounds: int) -> None:
             ):
                 cells = (f"{ten:.1f} {unit}", f"{one:.1f} {unit}", f"{ten / one:.2f}x", f"at most {limit}x")
                 report(f"Its {what} with 650 samples (65)", *cells, met=ten <= limit * one)
+
+
+def run_arm_nn(folder: Path) -> None:
+    """Its int8 needs 23.08, which the test suite's lab has for an emulated arm64 board."""
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    fixture = importlib.import_module("lab.fixture")
+    if reason := fixture.why_no_lab():
+        raise SystemExit(f"this machine cannot host the lab of test devices: {reason}")
+    bench = _Bench(folder)
+    with fixture.Lab(fixture.unpack_packages()) as lab:
+        board = {
+            "devices": {"board": lab.ssh("newboard", target={"os": "linux", "abi": "aarch64"})},
+            "sdks": {"armnn": str(lab.packages / "armnn-23.08")},
+            "runtimes": {"armnn": _INT8 | {"threads": 1}},
+        }
+        for name, model in bench.sturdy_models():
+            manifest = model | bench.split(0) | board
+            bench.edgepipe("build", "net.yaml", **manifest)  # the lab has no network to get the converter from
+            (variant,) = bench.edgepipe("run", "net.yaml", prefix=lab.prefix, **manifest)["variants"]
+            if variant["accuracy"]:
+                shown = f"{_cosines([variant])}; {variant['model']['int8_share']:.1%} in int8"
+            else:
+                shown = variant["error"]
+            report(f"{name} on armnn", shown, "", "", "gates", variant["status"] == "ok")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        run_arm_nn(Path(scratch))
