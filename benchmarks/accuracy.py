@@ -155,7 +155,7 @@ def run_arm_nn(folder: Path) -> None:
             "runtimes": {"armnn": _INT8 | {"threads": 1}},
         }
         for name, model in bench.sturdy_models():
-            manifest = model | bench.split(0) | board
+            manifest: dict[str, Any] = model | bench.split(0) | board
             bench.edgepipe("build", "net.yaml", **manifest)  # the lab has no network to get the converter from
             (variant,) = bench.edgepipe("run", "net.yaml", prefix=lab.prefix, **manifest)["variants"]
             if variant["accuracy"]:

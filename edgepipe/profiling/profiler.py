@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from edgepipe import runtimes
 from edgepipe.engine.task import Json
+from edgepipe.runtimes.registry import package_of
 
 
 class Call(NamedTuple):
@@ -35,5 +35,5 @@ class Profiler:
 
 
 def find_profiler(runtime: str) -> Profiler | None:
-    name = f"{runtimes.__name__}.{runtime}.profile"
+    name = f"{package_of(runtime)}.profile"
     return importlib.import_module(name).PROFILER if importlib.util.find_spec(name) else None

@@ -1,10 +1,10 @@
-"""Finds runtimes by their folders."""
+"""Finds runtimes by their folders, and those of other distributions by their entry points."""
 
 import functools
 import importlib
 import pkgutil
 
-from edgepipe import runtimes
+from edgepipe import extensions, runtimes
 from edgepipe.runtimes.runtime import ReadyFormat, Runtime
 
 # Unoptimised, so that ONNX Runtime's own fusions are checked too.
@@ -19,17 +19,40 @@ REFERENCE = {
 
 
 @functools.cache
-def runtime_names() -> list[str]:
+def _own_names() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(runtimes.__path__) if module.ispkg]
+
+
+def runtime_names() -> list[str]:
+    return list(dict.fromkeys([*_own_names(), *sorted(extensions.entry_points().names)]))
+
+
+def package_of(name: str) -> str:
+    return f"{runtimes.__name__}.{name}" if name in _own_names() else extensions.package_of(name)
 
 
 def find_runtime(name: str) -> Runtime | None:
     return runtime_named(name) if name in runtime_names() else None
 
 
+@functools.cache
 def runtime_named(name: str) -> Runtime:
-    runtime: Runtime = importlib.import_module(f"{runtimes.__name__}.{name}.runtime").RUNTIME
+    module = f"{package_of(name)}.runtime"
+    try:
+        runtime = importlib.import_module(module).RUNTIME
+    except Exception as error:
+        if name in _own_names():
+            raise
+        raise extensions.fault(name, f"{module} gives no RUNTIME ({type(error).__name__}: {error})") from None
+    if not isinstance(runtime, Runtime) or runtime.name != name:
+        raise extensions.fault(name, f"{module}.RUNTIME is no Runtime of that name")
     return runtime
+
+
+def adapter_package(name: str) -> str:
+    """Where its adapter.py and adapter.cpp are. A runtime may run through another one's."""
+    adapter = runtime_named(name).adapter
+    return adapter.partition(":")[0].rpartition(".")[0] if adapter else package_of(name)
 
 
 def readers_of(kind: str) -> dict[str, ReadyFormat]:

@@ -32,8 +32,14 @@ def choose_runner(probe: Probe) -> Result:
     if "platform" in probe.values and not platform.glibc:
         lack = lack or "the wheels need glibc"
     kind = params["runner"] or (NATIVE if lack or sdk or params["has_toolchain"] else PYTHON)
-    if runtime_named(params["runtime"]).adapter is None:
+    runtime = runtime_named(params["runtime"])
+    if runtime.adapter is None:
         kind = NATIVE
+    elif runtime.sdk is None:
+        if lack or params["runner"] == NATIVE:
+            why = f", and {lack}" if lack else "; remove `runner: native`"
+            raise InputError(f"{params['device']}: {runtime.name} has only a Python runner{why}")
+        kind = PYTHON
     if kind == PYTHON and lack:
         raise InputError(f"{params['device']} cannot use the Python runner: {lack}. Set its `runner: native`.")
     inputs, values = chooser.python() if kind == PYTHON else chooser.native(sdk)
@@ -86,7 +92,7 @@ class _Chooser:
 
     def python(self) -> tuple[dict[str, Output], dict[str, Value]]:
         name, packages = self._runtime.name, (str(self._runtime.package), *self._runtime.also_imports)
-        program = self.add(f"pack the {name} runner", "python:pack_harness", {"runtime": self._runtime.adapter_folder})
+        program = self.add(f"pack the {name} runner", "python:pack_harness", {"runtime": name})
         # The host's version, since that is the one that converts and quantizes.
         return {
             "program": Output(program),

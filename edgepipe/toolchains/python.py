@@ -1,6 +1,6 @@
 """The Python runner: the harness, and wheels for a board's own Python. The board needs no pip and no network."""
 
-from importlib import resources
+import shutil
 
 from edgepipe.devices.platforms import Platform, version
 from edgepipe.engine.context import Context
@@ -8,6 +8,8 @@ from edgepipe.engine.files import remove_tree
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT
 from edgepipe.errors import TaskError
+from edgepipe.extensions import files_of
+from edgepipe.runtimes.registry import adapter_package
 from edgepipe.sources.wheels import install_wheel
 
 OLDEST_PYTHON = (3, 11)  # that ONNX Runtime has wheels for
@@ -41,10 +43,13 @@ def get_wheel(context: Context) -> Made:
 
 
 def pack_harness(context: Context) -> Made:
-    package, runtime = resources.files("edgepipe"), f"runtimes/{context.params['runtime']}"
-    names = ["__init__.py", "runtimes/__init__.py", f"{runtime}/__init__.py", f"{runtime}/adapter.py"]
-    names += [f"runner/{file.name}" for file in (package / "runner").iterdir() if file.name.endswith(".py")]
-    for name in names:
-        (target := context.folder / "harness" / "edgepipe" / name).parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(package.joinpath(name).read_bytes())
+    package, own = adapter_package(context.params["runtime"]), files_of("edgepipe")
+    names = ["edgepipe/__init__.py", *(name for name in own if name.startswith("edgepipe/runner/"))]
+    if is_own := package.startswith("edgepipe."):
+        folder = package.replace(".", "/")
+        names += ["edgepipe/runtimes/__init__.py", f"{folder}/__init__.py", f"{folder}/adapter.py"]
+    files = {name: own[name] for name in names if name.endswith(".py")}
+    for name, path in (files if is_own else files | files_of(package.partition(".")[0])).items():
+        (target := context.folder / "harness" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, target)
     return Made({OUT: context.folder / "harness"})
