@@ -45,7 +45,17 @@ def prepare_sdk(context: HostContext) -> Made:
         if sdk.firmware and fnmatch.fnmatch(posixpath.basename(name), sdk.firmware):
             shutil.copyfile(path, lib / posixpath.basename(name))
     value = {"link": [binary.name for binary in linked], "demands": [binary.demands for binary in bundled]}
-    return Made({"include": include, "lib": lib}, value)
+    return Made({"include": include, "lib": lib, "aars": _copy_aars(context, files)}, value)
+
+
+def _copy_aars(context: Context, files: dict[str, Path]) -> Path:
+    """For an exported project. The SDK may be one, or hold some."""
+    (folder := context.folder / "aars").mkdir()
+    whole = {tree.root: context.path(name) for name, tree in context.inputs.items() if tree.is_file}
+    for name, path in (whole | files).items():
+        if name.endswith(".aar"):
+            shutil.copyfile(path, folder / posixpath.basename(name))
+    return folder
 
 
 def _copy_headers(context: HostContext, files: dict[str, Path], header: str, include: Path) -> None:
@@ -68,7 +78,8 @@ def _files(context: Context) -> dict[str, Path]:
             files |= {member: Path(path) for member, path, _ in walk(str(folder), tree.root)}
         else:
             place = context.params["places"].get(name)
-            wanted = [each for each in tree.files if each.endswith(HEADERS) or ".so" in posixpath.basename(each)]
+            kinds = (*HEADERS, ".aar")
+            wanted = [each for each in tree.files if each.endswith(kinds) or ".so" in posixpath.basename(each)]
             files |= {place or member: context.path(name, member) for member in wanted}
     return files
 

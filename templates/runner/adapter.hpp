@@ -1,6 +1,8 @@
 // What the harness needs from a runtime. Failures are exceptions, whose text is shown to the user.
 #pragma once
 
+#include <link.h>
+
 #include <chrono>
 #include <memory>
 
@@ -8,6 +10,20 @@
 
 inline double now_ms() {
   return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+// Where a library that is loaded lies, such as "libarmnn.so". An app has no LD_LIBRARY_PATH that would tell.
+inline std::string folder_of_library(const std::string& name) {
+  std::pair<std::string, std::string> search = {"/" + name, "."};
+  auto visit = [](dl_phdr_info* library, size_t, void* data) -> int {
+    auto& [wanted, folder] = *static_cast<decltype(search)*>(data);
+    const std::string path = library->dlpi_name ? library->dlpi_name : "";
+    const size_t slash = path.rfind('/');
+    if (slash == std::string::npos || path.compare(slash, wanted.size(), wanted)) return 0;
+    return folder = path.substr(0, slash), 1;
+  };
+  dl_iterate_phdr(visit, &search);
+  return search.second;
 }
 
 // One run of one layer, in a profile.
