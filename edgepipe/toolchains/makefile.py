@@ -9,7 +9,7 @@ from edgepipe.engine.context import HostContext
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT
 from edgepipe.errors import InputError
-from edgepipe.runtimes.registry import runtime_named
+from edgepipe.runtimes.registry import adapter_package
 from edgepipe.toolchains.compilers import Compiler, run_build_tool
 from edgepipe.toolchains.elf import read_binary
 
@@ -33,7 +33,7 @@ def generate(context: HostContext) -> Made:
     project = context.folder / "project"
     for part in ("include", "lib"):
         context.inputs[part].copy_to(project / "sdk", context.locate)
-    adapter = resources.files(f"edgepipe.runtimes.{runtime_named(runtime).adapter_folder}") / "adapter.cpp"
+    adapter = resources.files(adapter_package(runtime)) / "adapter.cpp"
     for source in (*(templates / "runner").iterdir(), adapter):
         (project / source.name).write_bytes(source.read_bytes())
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)

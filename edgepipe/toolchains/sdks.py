@@ -48,6 +48,14 @@ def prepare_sdk(context: HostContext) -> Made:
     return Made({"include": include, "lib": lib, "aars": _copy_aars(context, files)}, value)
 
 
+def take_headers(context: HostContext) -> Made:
+    """For plugins, which link with no library."""
+    sdk, include = runtime_named(context.params["runtime"]).sdk, context.folder / "include"
+    assert sdk and sdk.header
+    _copy_headers(context, _files(context), sdk.header, include)
+    return Made({"include": include})
+
+
 def _copy_aars(context: Context, files: dict[str, Path]) -> Path:
     """For an exported project. The SDK may be one, or hold some."""
     (folder := context.folder / "aars").mkdir()
