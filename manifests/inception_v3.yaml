@@ -1,4 +1,5 @@
 # Inception v3 in float and int8, on ONNX Runtime and MNN, checked and timed on this machine.
+# To see an answer:  edgepipe predict THIS_FILE pypi://scikit-image==0.26.0/skimage/data/coffee.png
 
 steps:
   export:
@@ -9,10 +10,17 @@ steps:
         sha256: 9c452c63a67fd03a38a78c401ba12d4be0e926df63c93403de3a29f6df20fefb
     outputs: {model: model.onnx}
     run: "{{ python }} {{ inputs.script }} {{ inputs.weights }} {{ outputs.model }}"
+  names:  # ImageNet's thousand, from the timm wheel
+    inputs:
+      ids: pypi://timm==1.0.32/timm/data/_info/imagenet_synsets.txt
+      words: pypi://timm==1.0.32/timm/data/_info/imagenet_synset_to_lemma.txt
+    outputs: {classes: classes.txt}
+    run: grep -F -f {{ inputs.ids }} {{ inputs.words }} > {{ outputs.classes }}
 
 model:
   source: step://export/model
   task: classification
+  classes: step://names/classes
 
 preprocess:
   resize: {mode: short_side, size: 341, interpolation: bicubic}

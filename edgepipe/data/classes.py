@@ -2,6 +2,7 @@
 
 import collections
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from edgepipe.data.tables import read_text
@@ -9,6 +10,7 @@ from edgepipe.engine.task import Json
 from edgepipe.errors import InputError, unknown
 
 _NUMBER = re.compile(r"[0-9]+([.,]0+)?")
+_IDENTIFIED = re.compile(r"(n\d{8}|\d+)[\s:,]+(.+)")
 
 
 def read_classes(name: str, path: Path) -> list[str]:
@@ -23,12 +25,24 @@ def read_classes(name: str, path: Path) -> list[str]:
     return lines
 
 
+def shown_names(classes: list[str]) -> list[str]:
+    """Without their ids, if every line has one. Otherwise a number belongs to the name, as in "50 km/h"."""
+    names = [match[2] for line in classes if (match := _IDENTIFIED.fullmatch(line))]
+    return names if len(set(names)) > 1 and len(names) == len(classes) else classes
+
+
+def find_classes(names: Iterable[str], classes: list[str]) -> list[int | None]:
+    """The number of each name that stands for one class."""
+    lookup = _lookup(classes)
+    return [min(found) if len(found := lookup.get(_key(name), ())) == 1 else None for name in names]
+
+
 def class_numbers(labels: list[str], classes: list[str] | None, folders: list[str] | None) -> Json:
     """Labels are names from the class list, numbers, or else folder names in sorted order."""
-    lookup = _lookup(classes or [])
-    unnamed = [label for label in dict.fromkeys(labels) if len(lookup.get(_key(label), ())) != 1]
+    numbers = find_classes(labels, classes or [])
+    unnamed = [label for label, number in zip(labels, numbers, strict=True) if number is None]
     if not unnamed:
-        return {"numbers": [min(lookup[_key(label)]) for label in labels]}
+        return {"numbers": numbers}
     order = {folder: number for number, folder in enumerate(folders or [])}
     in_order = [order[label] for label in labels] if folders else None
     if all(map(_NUMBER.fullmatch, labels)):
@@ -39,7 +53,7 @@ def class_numbers(labels: list[str], classes: list[str] | None, folders: list[st
     label = next((label for label in unnamed if not _NUMBER.fullmatch(label)), None)
     if label is None:
         raise InputError(f'"{unnamed[0]}" is a number among names; use class names only, or numbers only')
-    if _key(label) in lookup:
+    if _key(label) in _lookup(classes or []):
         raise InputError(f'"{label}" names several classes; use class numbers as labels')
     if classes:
         raise InputError(unknown("class", label, classes))
@@ -55,7 +69,7 @@ def _lookup(classes: list[str]) -> dict[str, set[int]]:
     partial, whole = collections.defaultdict(set), collections.defaultdict(set)
     for number, line in enumerate(classes):
         whole[_key(line)].add(number)
-        identified = re.fullmatch(r"(n\d{8}|\d+)[\s:,]+(.+)", line)
+        identified = _IDENTIFIED.fullmatch(line)
         for name in [identified[1], identified[2], *identified[2].split(",")] if identified else line.split(","):
             partial[_key(name)].add(number)
     return partial | whole

@@ -1,20 +1,21 @@
 """Finds the label of each evaluation file."""
 
-import collections
 import itertools
 import json
 import posixpath
 import re
-import unicodedata
 from collections.abc import Sequence
 
 from edgepipe.data.classes import class_numbers, read_classes
+from edgepipe.data.coco import boxes_from_coco, points_from_coco
+from edgepipe.data.naming import match_rows, one_for_each
+from edgepipe.data.points import points_from_table
 from edgepipe.data.selection import sample_name
-from edgepipe.data.tables import Row, as_path, read_text, split_table
+from edgepipe.data.tables import Row, read_text
 from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT, Json
-from edgepipe.errors import InputError, some_of
+from edgepipe.errors import InputError
 
 # In order of preference.
 _LABEL_HEADERS = [
@@ -25,7 +26,7 @@ _LABEL_HEADERS = [
 
 
 def find_labels(context: Context) -> Made:
-    """Writes, for each file in order, its label as text and, for a classifier, as a number."""
+    """Writes, for each file in order, its label as text and, for a classifier, as a number; or its `places`."""
     names = [sample_name(member) for member in sorted(context.inputs["files"].files)]
     folders, table = context.values["folders"], context.inputs.get("labels")
     classes = (
@@ -40,13 +41,25 @@ def find_labels(context: Context) -> Made:
     notes = []
     if table and not table.is_file:
         raise InputError(f"evaluation.labels: {table.root} is not one file; name a table of file names and labels")
-    if table and table.root.lower().endswith(".json") and context.params["for_metrics"]:
-        found["document"] = _document(table.root, read_text(table.root, context.path("labels")))
-    elif table:
-        found["text"] = labels_from_table(table.root, read_text(table.root, context.path("labels")), names)
+    task, for_metrics = context.params["task"], context.params["for_metrics"]
+    has_places = task in ("landmarks", "detection") and context.params["built_in"]
+    if table:
+        text = read_text(table.root, context.path("labels"))
+        if table.root.lower().endswith(".json") and (for_metrics or has_places):
+            found["document"] = _document(table.root, text)
+        try:
+            found["places"] = _places(task, table.root, text, found.get("document"), names) if has_places else None
+        except InputError as error:
+            if not for_metrics:
+                raise
+            notes.append(f"evaluation: only your own metrics read the labels: {error}")
+        if not (found.get("places") or "document" in found):
+            found["text"] = labels_from_table(table.root, text, names)
     elif len(folders) > 1:
         found["text"] = [posixpath.basename(posixpath.dirname(name)) for name in names]
-    if found["text"] and context.params["classifies"]:
+    if not for_metrics:
+        found.pop("document", None)
+    if found["text"] and task == "classification":
         try:
             found |= class_numbers(found["text"], classes, None if table else folders)
         except InputError as error:
@@ -65,52 +78,26 @@ def _document(name: str, text: str) -> Json:
         raise InputError(f"{name}:{error.lineno}:{error.colno}: {error.msg}") from None
 
 
-def _parts(path: str) -> list[str]:
-    return unicodedata.normalize("NFC", as_path(path)).casefold().split("/")
+def _places(task: str, file: str, text: str, document: Json, names: Sequence[str]) -> list[Json]:
+    if document is not None:
+        return (boxes_from_coco if task == "detection" else points_from_coco)(file, document, names)
+    if task == "detection":
+        raise InputError(f"{file}: a detector's labels are one .json file in COCO's format")
+    return points_from_table(file, text, names)
 
 
 def labels_from_table(table: str, text: str, names: Sequence[str]) -> list[str]:
-    """A row may give a file's name with or without its folders and its suffix. Rows for other files are ignored."""
-    by_file_name = collections.defaultdict(list)
-    for name in names:
-        file_name = _parts(name)[-1]
-        for key in {file_name, posixpath.splitext(file_name)[0]}:
-            by_file_name[key].append(name)
-    rows, file_column = split_table(text, lambda cell: _parts(cell)[-1] in by_file_name)
-    matches = [(row, hits) for row in rows if (hits := _named_by(row.cell(file_column), by_file_name))]
-    if not matches:
-        raise InputError(
-            f"{table} names none of the evaluation files, such as {names[0]}; each row needs a file and a label"
-        )
-    label_column = _label_column(table, rows, [row for row, _ in matches], file_column)
-    labels: dict[str, Row] = {}
-    for row, hits in matches:
-        if len(hits) > 1:
-            raise InputError(f"{table}:{row.line}: {row.cell(file_column)} could be {some_of(hits)}; add its folder")
-        earlier = labels.setdefault(hits[0], row)
-        if earlier.cell(label_column) != row.cell(label_column):
-            raise InputError(f"{table}:{row.line}: {hits[0]} has another label on line {earlier.line}; keep one")
-    if unlabelled := [name for name in names if name not in labels or not labels[name].cell(label_column)]:
-        raise InputError(f"{table} has no label for {some_of(unlabelled, 5)}; add them, or remove the files")
-    return [labels[name].cell(label_column) for name in names]
+    """Rows for other files are ignored."""
+    above, matches, file_column = match_rows(table, text, names)
+    column = _label_column(table, above, [row for _, row in matches], file_column)
+    return one_for_each(table, names, [(name, row, row.cell(column)) for name, row in matches])
 
 
-def _named_by(cell: str, by_file_name: dict[str, list[str]]) -> list[str]:
-    *folders, file_name = _parts(cell)
-
-    def agrees(name: str) -> bool:
-        # From the file outwards, and not as far as the set's own folder, which may have been renamed.
-        return all(ours == theirs for ours, theirs in zip(_parts(name)[-2:0:-1], folders[::-1], strict=False))
-
-    hits = list(filter(agrees, by_file_name.get(file_name, [])))
-    return [name for name in hits if _parts(name)[:-1] == folders or _parts(name)[1:-1] == folders] or hits
-
-
-def _label_column(table: str, rows: list[Row], matched: list[Row], file_column: int) -> int:
+def _label_column(table: str, above: list[Row], matched: list[Row], file_column: int) -> int:
     others = sorted({column for row in matched for column, cell in enumerate(row.cells) if cell} - {file_column})
     if len(others) <= 1:
         return others[0] if others else file_column + 1
-    for header, row in itertools.product(_LABEL_HEADERS, rows[: rows.index(matched[0])]):
+    for header, row in itertools.product(_LABEL_HEADERS, above):
         if named := [column for column in others if header.fullmatch(row.cell(column))]:
             return named[0]
     raise InputError(f"{table} has several columns besides the file names; add a header that calls one of them `label`")

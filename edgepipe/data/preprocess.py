@@ -26,7 +26,7 @@ class Preprocessor:
         self._channels_last = self._find_layout()
         self._channels = target.shape[-1 if self._channels_last else -3]
         height, width = target.shape[-3:-1] if self._channels_last else target.shape[-2:]
-        self._final = (width, height)
+        self._final = (height, width) if spec["transpose"] else (width, height)
         self._color = spec["color"] or ("gray" if self._channels == 1 else "rgb")
         resize = spec["resize"]
         default = (max(self._final),) * 2 if resize["mode"] == "short_side" else self._final
@@ -41,10 +41,18 @@ class Preprocessor:
         if self._color == "bgr":
             pixels = pixels[..., ::-1]
         values = (pixels - self._mean) / self._std
+        if self._spec["transpose"]:
+            values = values.swapaxes(0, 1)
         if not self._channels_last:
             values = values.transpose(2, 0, 1)
         tensor = np.broadcast_to(values, self._target.shape).astype(self._target.dtype, order="C")
-        return tensor, {"scale": view.scale, "offset": view.offset}
+        return tensor, {"size": self._final, "scale": view.scale, "offset": view.offset}
+
+    def settled(self) -> Json:
+        """Its settings, with nothing left to a default. Sizes are width, height, before any transposing."""
+        sizes = {"resized_to": self._resized_to, "final": self._final, "channels_last": self._channels_last}
+        each = {key: np.broadcast_to(self._spec[key], self._channels).tolist() for key in ("mean", "std")}
+        return self._spec["resize"] | sizes | each | {"color": self._color, "transpose": self._spec["transpose"]}
 
     def summary(self) -> str:
         low, high = value_range(self._spec)

@@ -23,7 +23,7 @@ def held_out_count(distinct: int) -> int:
 
 def select(probe: Probe) -> Result:
     section, part, count = (probe.params[key] for key in ("section", "part", "count"))
-    files = _merged(probe.inputs.values())
+    files = merged(probe.inputs.values())
     found = sort_files(section, files, any_kind=probe.params["own_function"])
     if probe.params["crops"] > 1 and (found.kind != IMAGES or probe.params["own_function"]):
         raise InputError(f"{section}.crops needs photos and the built-in preprocessing; remove it")
@@ -56,7 +56,7 @@ def sample_name(member: str) -> str:
     return member.partition("/")[2]
 
 
-def _merged(trees: Iterable[Tree]) -> dict[str, Blob]:
+def merged(trees: Iterable[Tree]) -> dict[str, Blob]:
     files: dict[str, Blob] = {}
     for position, tree in enumerate(trees, 1):
         for name, blob in tree.files.items():

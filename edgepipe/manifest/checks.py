@@ -16,8 +16,7 @@ from edgepipe.manifest.schema import Manifest
 from edgepipe.runtimes.registry import find_runtime, runtime_names
 from edgepipe.sources.source import Scheme, Source
 from edgepipe.steps.command import command_problems
-
-BUILT_IN_METRICS = ("top1", "top5")
+from edgepipe.tasks.catalog import TASKS
 
 Found = Iterator[tuple[Keys, str]]
 
@@ -128,17 +127,27 @@ def _sdks(manifest: Manifest, nodes: Table) -> Found:
             yield ("sdks", name), f"edgepipe runs no tool from {runtime.name}'s SDK; remove `python`"
 
 
+def scores_labels(manifest: Manifest) -> bool:
+    """Whether the task itself does. Labels in a photo's pixels need to know where the preprocessing put it."""
+    name = manifest.model.task.name if manifest.model else "raw"
+    return name == "classification" or (name != "raw" and not (manifest.preprocess and manifest.preprocess.function))
+
+
 def _metrics(manifest: Manifest, nodes: Table) -> Found:
-    classifies = manifest.model is None or manifest.model.task.name == "classification"
-    known = [*written_keys(nodes, "metrics"), *(BUILT_IN_METRICS if classifies else ())]
+    owners = {metric: name for name, kind in TASKS.items() for metric in kind.metrics}
+    built_in = TASKS[manifest.model.task.name].metrics if manifest.model else ()
+    known = [*written_keys(nodes, "metrics"), *(built_in if manifest.model else owners)]
     gates = {("runtimes", label, "gates"): entry.gates for label, entry in manifest.runtimes.items() if entry.gates}
     for keys, section in [(("gates",), manifest.gates), *gates.items()]:
         for name in section.metrics.keys() - known:
-            hint = "; top1 and top5 need `model.task: classification`" if name in BUILT_IN_METRICS else ""
+            hint = f"; {name} needs `model.task: {owners[name]}`" if name in owners else ""
             yield (*keys, "metrics", name), unknown("metric", name, known) + hint
-    if classifies:
-        yield from (
-            (("metrics", name), "this name is built in") for name in manifest.metrics if name in BUILT_IN_METRICS
-        )
-    elif manifest.evaluation.labels and not written_keys(nodes, "metrics"):
-        yield ("evaluation", "labels"), "nothing reads the labels; set `model.task: classification`, or add `metrics`"
+    yield from ((("metrics", name), "this name is built in") for name in manifest.metrics if name in built_in)
+    if (
+        manifest.model
+        and manifest.evaluation.labels
+        and not (scores_labels(manifest) or written_keys(nodes, "metrics"))
+    ):
+        remedy = "a `preprocess.function` does not say where the photo went, so add `metrics`"
+        remedy = remedy if built_in else "set `model.task`, or add `metrics`"
+        yield ("evaluation", "labels"), f"nothing reads the labels; {remedy}"

@@ -41,6 +41,7 @@ class Preprocess(Section):
     color: Literal["rgb", "bgr", "gray"] | None = Field(None, description="Default: rgb, or gray for one channel.")
     mean: PerChannel = Field([0.0], description="(pixel - mean) / std on 0-255 pixels, in the order of `color`.")
     std: PerChannel = [1.0]
+    transpose: bool = Field(False, description="Swaps rows and columns at the end, for a model from MATLAB.")
     function: FunctionField | None = Field(None, description="Instead of the rest: a file in, {input name: array} out.")
 
     @model_validator(mode="after")

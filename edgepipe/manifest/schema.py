@@ -22,6 +22,7 @@ from edgepipe.manifest.fields import (
 from edgepipe.manifest.layers import SHORT_FORMS
 from edgepipe.manifest.nightly import Regression, Schedule, ScheduleField
 from edgepipe.manifest.preprocess import Preprocess
+from edgepipe.manifest.task import ModelTask
 
 Format = Literal["onnx", "caffe", "tensorflow", "keras", "tflite", "pytorch", "timm", "mnn", "ncnn", "dlc"]
 Precision = Literal["fp32", "fp16", "int8", "w8a16"]
@@ -60,11 +61,6 @@ class ModelInput(Section):
         return self
 
 
-class ModelTask(Section):
-    name: Literal["raw", "classification"] = "raw"
-    output: str | None = Field(None, description="The output that holds the class scores. Default: the first.")
-
-
 class Model(Section):
     source: SourceField
     format: Format | None = Field(None, description="Default: follows from the file's name.")
@@ -84,7 +80,7 @@ class DataSet(Section):
 
 class Evaluation(DataSet):
     source: OneOrMore[SourceField] | None = Field(None, description="Default: files held out of calibration.")  # type: ignore[assignment]
-    labels: SourceField | None = Field(None, description="A table of file names and labels.")
+    labels: SourceField | None = Field(None, description="A table of file names and labels, or COCO's JSON.")
     label_offset: int | None = Field(None, description="Added to each label. Default: detected.")
 
 

@@ -20,11 +20,11 @@ def calibration_samples(builder: Builder) -> str:
     assert data, "the manifest's checks refuse int8 without it"
     part = ALL if builder.manifest.evaluation.source else REST
     _choose(builder, CALIBRATION_FILES, "calibration", data, part, data.count, data.crops)
-    return _samples(builder, "prepare calibration samples", Output(CALIBRATION_FILES), data.crops)
+    return plan_samples(builder, "prepare calibration samples", Output(CALIBRATION_FILES), data.crops)
 
 
 def one_calibration_sample(builder: Builder) -> str:
-    return _samples(builder, "prepare a trial sample", Output(CALIBRATION_FILES, FIRST), crops=1)
+    return plan_samples(builder, "prepare a trial sample", Output(CALIBRATION_FILES, FIRST), crops=1)
 
 
 def one_random_sample(builder: Builder) -> str:
@@ -50,7 +50,7 @@ def evaluation_samples(builder: Builder) -> str:
     else:
         assert builder.manifest.calibration
         _choose(builder, EVALUATION_FILES, "calibration", builder.manifest.calibration, HELD_OUT, data.count, crops)
-    return _samples(builder, "prepare evaluation samples", Output(EVALUATION_FILES), crops)
+    return plan_samples(builder, "prepare evaluation samples", Output(EVALUATION_FILES), crops)
 
 
 def _choose(
@@ -90,7 +90,7 @@ def input_settings(builder: Builder) -> Json:
     }
 
 
-def _samples(builder: Builder, task_id: str, files: Output, crops: int) -> str:
+def plan_samples(builder: Builder, task_id: str, files: Output, crops: int) -> str:
     preprocess = builder.manifest.preprocess or Preprocess()
     function, inputs = preprocess.function, {"files": files}
     # The user's function may not be safe in threads, and may leave anything behind.

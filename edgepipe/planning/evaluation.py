@@ -1,12 +1,12 @@
 """What every variant is judged against: samples, the float model's answers, and labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from edgepipe.data.kinds import TRANSFORMS
 from edgepipe.data.listing import listing_tasks
 from edgepipe.engine.keys import ALL_PACKAGES
-from edgepipe.engine.task import Kind, Needs, Output, Process, Task, Value
-from edgepipe.manifest.checks import sources_in
+from edgepipe.engine.task import Json, Kind, Needs, Output, Process, Task, Value
+from edgepipe.manifest.checks import scores_labels, sources_in
 from edgepipe.manifest.devices import LOCAL, Device
 from edgepipe.manifest.nodes import Keys, problem_at
 from edgepipe.manifest.schema import Model
@@ -18,8 +18,10 @@ from edgepipe.planning.running import Placement, place
 from edgepipe.runtimes.registry import REFERENCE
 from edgepipe.sources.source import Scheme
 from edgepipe.sources.tasks import fetch
+from edgepipe.tasks.catalog import TASKS
 
 _REFERENCE_SECONDS = 86_400  # no manifest can raise it
+_SCORING_TOOLS = ("numpy", "pycocotools")
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,14 @@ class EvaluationTasks:
 
 
 def plan_evaluation(builder: Builder, model: Model, has_reference: bool) -> EvaluationTasks:
-    samples, classifier = evaluation_samples(builder), _plan_output_names(builder, model)
+    samples, classifier = evaluation_samples(builder), plan_output_names(builder, model)
     real = has_real_data(builder)
     if not has_reference:
         return EvaluationTasks(real, samples, classifier, None, None, None)
     placement = place_reference(builder, "the float reference", MODEL)
     reference = builder.add(placement.inference(Output(samples), after=(classifier,)))
-    labels = plan_labels(builder, classifier, reference)
-    score = plan_score(builder, placement.name, reference, samples, classifier, labels)
+    labels = plan_labels(builder, reference, samples)
+    score = plan_score(builder, placement.name, reference, samples, labels)
     return EvaluationTasks(real, samples, classifier, reference, labels, score)
 
 
@@ -56,14 +58,34 @@ def plan_downloads(builder: Builder) -> None:
             builder.source(keys, source, listing_tasks if keys[1] == "source" and keys[0] != "model" else fetch)
 
 
+def decoding(builder: Builder, task: Task, samples: str) -> Task:
+    """The task, with all that `open_decoder` reads."""
+    model = builder.manifest.model
+    assert model
+    settings: Json = {
+        "task": model.task.model_dump(mode="json"),
+        "label_offset": builder.manifest.evaluation.label_offset,
+    }
+    classes = {"classes": builder.source(("model", "classes"), model.classes)} if model.classes else {}
+    return replace(
+        task,
+        params=task.params | settings,
+        inputs=task.inputs | {"transforms": Output(samples, TRANSFORMS)} | classes,
+        values=task.values | {"inputs": Value(MODEL, "inputs")},
+        after=(*task.after, plan_output_names(builder, model), *builder.guard(("evaluation", "label_offset"))),
+    )
+
+
 def plan_score(
-    builder: Builder, name: str, outputs: str, samples: str, classifier: str, labels: str | None
+    builder: Builder, name: str, outputs: str, samples: str, labels: str | None, reference: str | None = None
 ) -> str | None:
-    metrics = builder.manifest.metrics
-    if not (labels or metrics):
+    """With a `reference`, a task that can is also scored against that."""
+    metrics, model = builder.manifest.metrics, builder.manifest.model
+    inputs = {"outputs": Output(outputs)} | ({"labels": Output(labels)} if labels else {})
+    if reference and model and TASKS[model.task.name].against_float:
+        inputs["reference"] = Output(reference)
+    if not (labels or metrics or "reference" in inputs):
         return None
-    inputs = {"outputs": Output(outputs), "transforms": Output(samples, TRANSFORMS)}
-    inputs |= {"labels": Output(labels)} if labels else {}
     for position, (metric, function) in enumerate(metrics.items()):
         inputs[f"function-{position}"] = builder.source(("metrics", metric), function.source)
     task = Task(
@@ -71,16 +93,17 @@ def plan_score(
         "edgepipe.results.metrics:score",
         params={"functions": [[metric, function.name] for metric, function in metrics.items()]},
         inputs=inputs,
-        values={"classifier": Value(classifier)},
         after=builder.guard(("metrics",)),
-        needs=Needs(Process.FRESH, tools=(ALL_PACKAGES,)) if metrics else Needs(Process.SHARED, tools=("numpy",)),
+        needs=Needs(Process.FRESH, tools=(ALL_PACKAGES,)) if metrics else Needs(Process.SHARED, tools=_SCORING_TOOLS),
     )
-    return builder.add(task)
+    return builder.add(decoding(builder, task, samples))
 
 
-def _plan_output_names(builder: Builder, model: Model) -> str:
+def plan_output_names(builder: Builder, model: Model) -> str:
     manifest = builder.manifest
-    named: list[tuple[Keys, str]] = [(("model", "task", "output"), model.task.output)] if model.task.output else []
+    named: list[tuple[Keys, str]] = [
+        (("model", "task", key), name) for key in ("output", "boxes", "scores") if (name := getattr(model.task, key))
+    ]
     named += [(("gates", "outputs", name), name) for name in manifest.gates.outputs]
     for label, entry in manifest.runtimes.items():
         named += [
@@ -103,12 +126,12 @@ def _plan_output_names(builder: Builder, model: Model) -> str:
     return builder.add(task)
 
 
-def plan_labels(builder: Builder, classifier: str, answers: str, variant: str | None = None) -> str | None:
+def plan_labels(builder: Builder, answers: str, samples: str, variant: str | None = None) -> str | None:
     """The answers show how the model numbers its classes. They are the reference's or, without one, a variant's."""
-    model = builder.manifest.model
-    if not (model and has_real_data(builder) and (model.task.name == "classification" or builder.manifest.metrics)):
+    model, evaluation, metrics = builder.manifest.model, builder.manifest.evaluation, builder.manifest.metrics
+    if not (model and has_real_data(builder) and (model.task.name == "classification" or metrics or evaluation.labels)):
         return None
-    evaluation, inputs = builder.manifest.evaluation, {"files": Output(EVALUATION_FILES)}
+    inputs = {"files": Output(EVALUATION_FILES)}
     if evaluation.labels:
         inputs["labels"] = builder.source(("evaluation", "labels"), evaluation.labels)
     if model.classes:
@@ -116,7 +139,7 @@ def plan_labels(builder: Builder, classifier: str, answers: str, variant: str | 
     read = Task(
         "read labels",
         "edgepipe.data.labels:find_labels",
-        params={"for_metrics": bool(builder.manifest.metrics), "classifies": model.task.name == "classification"},
+        params={"for_metrics": bool(metrics), "task": model.task.name, "built_in": scores_labels(builder.manifest)},
         inputs=inputs,
         values={"folders": Value(EVALUATION_FILES, "folders")},
         needs=Needs(Process.SHARED, tools=("charset-normalizer",)),
@@ -124,10 +147,8 @@ def plan_labels(builder: Builder, classifier: str, answers: str, variant: str | 
     align = Task(
         f"match labels to {variant or 'outputs'}",
         "edgepipe.results.metrics:align_labels",
-        params={"crops": evaluation_crops(builder), "offset": evaluation.label_offset},
+        params={"crops": evaluation_crops(builder)},
         inputs={"labels": Output(builder.add(read, notes=True)), "reference": Output(answers)},
-        values={"classifier": Value(classifier)},
-        after=builder.guard(("evaluation", "label_offset")),
         needs=Needs(Process.SHARED, tools=("numpy",)),
     )
-    return builder.add(align, notes=True)
+    return builder.add(decoding(builder, align, samples), notes=True)

@@ -33,6 +33,7 @@ class VariantTasks:
     compare: str | None = None
     score: str | None = None
     gate: str | None = None
+    placement: Placement | None = None
     timings: list[str] = field(default_factory=list)
 
 
@@ -49,7 +50,7 @@ def plan_variant(
     sample = (one_random_sample if variant.untouched else one_calibration_sample)(builder) if quantized else None
     if runner.device.probe is None:
         return tasks
-    placement = place_variant(builder, variant, model, runner)
+    placement = tasks.placement = place_variant(builder, variant, model, runner)
     trial = placement.task(
         "load", "trial:try_model", {"samples": placement.translated(builder, "inputs", sample)} if sample else {}
     )
@@ -65,15 +66,28 @@ def plan_variant(
         )
         tasks.share = builder.add(count)
     if evaluation:
+        gate = _plan_checks(builder, tasks, plan_answers(builder, tasks, evaluation.samples).task, evaluation)
+        assert tasks.inference
         samples = placement.translated(builder, "inputs", evaluation.samples)
-        tasks.inference = builder.add(placement.inference(samples, after=(tasks.share or tasks.trial,)))
-        gate = _plan_checks(builder, tasks, placement.translated(builder, "outputs", tasks.inference).task, evaluation)
         tasks.timings = _plan_timings(builder, placement, samples, tasks.inference, gate)
     return tasks
 
 
+def plan_answers(builder: Builder, tasks: VariantTasks, samples: str) -> Output:
+    """The variant's outputs for these samples, as the canonical model would give them."""
+    placement = tasks.placement
+    assert placement and tasks.trial
+    inference = placement.inference(
+        placement.translated(builder, "inputs", samples), after=(tasks.share or tasks.trial,)
+    )
+    tasks.inference = builder.add(inference)
+    return placement.translated(builder, "outputs", tasks.inference)
+
+
 def _plan_checks(builder: Builder, tasks: VariantTasks, outputs: str, evaluation: EvaluationTasks) -> str:
     variant, values = tasks.variant, {"classifier": Value(evaluation.classifier)}
+    model = builder.manifest.model
+    assert model
     if evaluation.reference:
         compare = Task(
             f"compare {variant.id}",
@@ -84,15 +98,15 @@ def _plan_checks(builder: Builder, tasks: VariantTasks, outputs: str, evaluation
         )
         tasks.compare, labels = builder.add(compare), evaluation.labels
     else:
-        labels = plan_labels(builder, evaluation.classifier, outputs, variant.id)
-    tasks.score = plan_score(builder, variant.id, outputs, evaluation.samples, evaluation.classifier, labels)
+        labels = plan_labels(builder, outputs, evaluation.samples, variant.id)
+    tasks.score = plan_score(builder, variant.id, outputs, evaluation.samples, labels, evaluation.reference)
     known = {"likeness": tasks.compare, "metrics": tasks.score, "reference_metrics": evaluation.reference_score}
     values |= {name: Value(task) for name, task in known.items() if task}
     gate = Task(
         f"judge {variant.id}",
         "edgepipe.results.gates:check_accuracy",
         Kind.PROBE,
-        {"precision": variant.precision, "gates": variant.gates.model_dump(exclude_none=True)},
+        {"precision": variant.precision, "task": model.task.name, "gates": variant.gates.model_dump(exclude_none=True)},
         values=values,
         after=(outputs, *builder.guard(("gates",))),
     )

@@ -8,6 +8,8 @@ from edgepipe.engine.result import Result
 from edgepipe.engine.task import Json
 from edgepipe.errors import GateError, InputError, unknown
 from edgepipe.results.likeness import Likeness
+from edgepipe.runtimes.runtime import QUANTIZED
+from edgepipe.tasks.catalog import TASKS
 
 # By precision: the least cosine, and the least agreement.
 DEFAULTS = {"fp32": (0.9999, 0.99), "fp16": (0.999, 0.97), "w8a16": (0.99, 0.95), "int8": (0.97, 0.9)}
@@ -16,6 +18,9 @@ _ALIVE = 0.5  # constant and shuffled outputs score near 0
 _EXACTLY_CONSTANT = 1e-7
 _FLOAT32_ERROR = 1e-5  # fp16 rounds each value by 2e-4
 _NO_REFERENCE = "nothing proves its answers right; name its float original as `model.reference`"
+_NOTHING_FOUND = (
+    "the float model finds nothing in these samples, so a blind model would pass too; evaluate on photos with objects"
+)
 
 
 def thresholds(precision: str, stated: dict[str, float]) -> dict[str, float]:
@@ -51,7 +56,14 @@ def check_accuracy(probe: Probe) -> Result:
     gates, values = probe.params["gates"], probe.values
     outputs = {name: Likeness(**found) for name, found in values.get("likeness", {}).items()}
     judged = {name: each for name, each in outputs.items() if not gates["outputs"].get(name, {}).get("ignore")}
-    failures, doubts = [], [why_unchecked(judged, bool(gates["metrics"])) if outputs else _NO_REFERENCE]
+    scores, by_task = values.get("metrics", {}), TASKS[probe.params["task"]].against_float
+    metric_gates = {name: gate for name, gate in by_task.items() if name in scores} | {
+        name: gate for name, gate in gates["metrics"].items() if name in scores or name not in by_task
+    }
+    failures, doubts = [], [why_unchecked(judged, bool(metric_gates)) if outputs else _NO_REFERENCE]
+    relied_on = probe.params["precision"] in QUANTIZED or by_task.keys() & gates["metrics"].keys()
+    if outputs and relied_on and by_task.keys() - scores.keys():
+        doubts.append(_NOTHING_FOUND)
     for name, likeness in judged.items():
         limits, ranks = limits_of(probe.params["precision"], gates, name, values["classifier"])
         failures += [f"{name}: {failure}" for failure in output_failures(likeness, limits, ranks)]
@@ -64,7 +76,9 @@ def check_accuracy(probe: Probe) -> Result:
                 f"{name}: min_agreement needs one score for each class, and {MIN_CONFIDENT_SAMPLES} samples where the "
                 f"float model is confident; there are {likeness.confident}"
             )
-    failures += _metric_failures(gates["metrics"], values.get("metrics", {}), values.get("reference_metrics", {}))
+    # Against itself, the float model has no error and finds everything.
+    perfect = {name: float("min" in gate) for name, gate in by_task.items()}
+    failures += _metric_failures(metric_gates, scores, perfect | values.get("reference_metrics", {}))
     if failures:
         raise GateError("\n".join(failures))
     if (

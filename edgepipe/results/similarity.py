@@ -10,6 +10,7 @@ from edgepipe.engine.result import Made
 from edgepipe.results.likeness import Likeness
 from edgepipe.results.moments import Moments, cosine
 from edgepipe.runner.tensors import Array, read_samples
+from edgepipe.tasks.classification import probabilities
 
 CONFIDENT = 0.5
 
@@ -87,15 +88,8 @@ class Comparison:
 
     def _count_agreement(self, expected: Array, got: Array) -> None:
         agrees = expected.argmax(1) == got.argmax(1)
-        confident = _top_probability(expected) >= CONFIDENT
+        confident = probabilities(expected).max(1) >= CONFIDENT
         self._rows += len(agrees)
         self._agreeing += int(agrees.sum())
         self._confident += int(confident.sum())
         self._confident_agreeing += int((agrees & confident).sum())
-
-
-def _top_probability(rows: Array) -> Array:
-    if rows.min() >= 0 and rows.max() <= 1:
-        return np.asarray(rows.max(1))
-    with np.errstate(all="ignore"):
-        return np.asarray(1 / np.exp(rows - rows.max(1, keepdims=True)).sum(1))

@@ -1,0 +1,73 @@
+"""Landmarks from a table: on each row a file, and x and y of each point."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from edgepipe.data.naming import match_rows, one_for_each
+from edgepipe.data.tables import Row
+from edgepipe.engine.task import Json
+from edgepipe.errors import InputError
+
+_AXIS = re.compile(r"(?<![a-z])[xy](?![a-z])|(?<=[a-z])[XY](?![a-z])")
+_NO_VALUE = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
+
+
+def points_from_table(table: str, text: str, names: Sequence[str]) -> list[Json]:
+    above, matches, file_column = match_rows(table, text, names)
+    width = max(len(_cells(row, file_column)) for _, row in matches)
+    columns = next(filter(None, (_named_columns(row, file_column, width) for row in reversed(above))), None)
+    labels = []
+    for name, row in matches:
+        cells = _cells(row, file_column)
+        if not columns:
+            used = [column for column, cell in enumerate(cells) if cell and column != file_column]
+            cells = [cells[column] for column in range(used[0], used[-1] + 1) if column != file_column] if used else []
+            if len(cells) % 2:
+                raise InputError(
+                    f"{table}:{row.line}: expected x and y for each point, not {len(cells)} values; where there are "
+                    "other columns too, add a header that calls the points x0, y0, x1 and so on"
+                )
+        pairs = columns or [(column, column + 1) for column in range(0, len(cells), 2)]
+        points = [_point(f"{table}:{row.line}", [Row(row.line, cells).cell(each) for each in pair]) for pair in pairs]
+        labels.append((name, row, points if any(points) else []))
+    return [{"points": points} for points in one_for_each(table, names, labels)]
+
+
+def _cells(row: Row, file_column: int) -> list[str]:
+    """In a table with spaces for delimiters, all that follows the file is one cell."""
+    is_spaced = len(row.cells) == 2 and file_column == 0
+    return [row.cells[0], *re.split(r"\s*[\s;]\s*|,\s+", row.cells[1])] if is_spaced else row.cells
+
+
+def _named_columns(header: Row, file_column: int, width: int) -> list[tuple[int, int]]:
+    """The columns of each point, in the order of its first: those whose names differ only in x and y."""
+    cells = _cells(header, file_column)
+    if file_column == 0 and len(cells) == width - 1 and _axis(cells[0]):
+        cells = ["", *cells]  # as in CelebA, whose header has no name for the files
+    found: dict[str, dict[str, list[int]]] = {}
+    for column, cell in enumerate(cells):
+        if column != file_column and (axis := _axis(cell)):
+            point = (cell[: axis.start()] + cell[axis.end() :]).casefold()
+            found.setdefault(point, {"x": [], "y": []})[axis[0].lower()].append(column)
+    return [pair for axes in found.values() for pair in zip(axes["x"], axes["y"], strict=False)]
+
+
+def _axis(cell: str) -> re.Match[str] | None:
+    return _AXIS.search(cell.lower()) or _AXIS.search(cell)
+
+
+def _point(where: str, cells: list[str]) -> list[float] | None:
+    if all(cell.casefold() in _NO_VALUE for cell in cells):
+        return None
+    point = []
+    for cell in cells:
+        try:
+            point.append(float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")))
+        except ValueError:
+            point.append(math.nan)
+        if not math.isfinite(point[-1]):
+            raise InputError(
+                f'{where}: "{cell}" is not a coordinate; write a plain number, or leave both x and y empty'
+            )
+    return point

@@ -1,0 +1,131 @@
+"""What every task does with a model's outputs."""
+
+import functools
+import json
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from edgepipe.data.classes import read_classes, shown_names
+from edgepipe.engine.context import Context
+from edgepipe.engine.task import Json
+from edgepipe.errors import InputError, some_of
+from edgepipe.runner.tensors import Array, Sample, read_samples
+from edgepipe.tasks.catalog import TASKS
+
+if TYPE_CHECKING:
+    from edgepipe.tasks.drawing import Canvas
+
+Scores = dict[str, float]
+_SLACK = 2  # a point may lie this far outside the input, as a share of it
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Where a photo lies in the model's input. A ready tensor is its own photo."""
+
+    size: Array  # of the input; each of these is (x, y)
+    photo: Array
+    scale: Array
+    offset: Array
+
+    def to_pixels(self, points: Array, units: str) -> Array:
+        return points if units == "pixels" else (points if units == "fraction" else (points + 1) / 2) * self.size
+
+    def to_photo(self, points: Array) -> Array:
+        return np.asarray((points - self.offset) / self.scale)
+
+
+class Decoder(ABC):
+    """Its settings come from the manifest and from one trusted answer, so that a ruined variant cannot bend them."""
+
+    def __init__(self, context: Context, trusted: Sample) -> None:
+        self.options, self.label_offset = context.params["task"], context.params["label_offset"]
+        self._inputs, self._first_transform = context.values["inputs"], read_transforms(context)[0]
+        named = context.inputs.get("classes")
+        self.classes = read_classes(named.root, context.path("classes")) if named else None
+        self.settle(trusted)
+
+    @abstractmethod
+    def settle(self, trusted: Sample) -> None:
+        """Finds what the manifest leaves open, and refuses outputs that do not fit it."""
+
+    @abstractmethod
+    def answer(self, sample: Sample, transform: Json) -> Json:
+        """Fields of a `Prediction`."""
+
+    def draw(self, canvas: "Canvas", answer: Json) -> None:
+        raise NotImplementedError
+
+    def align(self, labels: list[Json], transforms: list[Json], notes: list[str]) -> list[Json]:
+        """Each file's label, checked against the model and in its terms."""
+        return labels
+
+    def score(self, labelled: Iterable[tuple[Sample, Json, Json]]) -> Scores:
+        """From each sample's outputs, transform and label."""
+        return {}
+
+    def compare(self, paired: Iterable[tuple[Sample, Json, Sample]]) -> Scores:
+        """From each sample's outputs, transform and the float model's outputs."""
+        return {}
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return shown_names(self.classes or [])
+
+    def output_in(self, sample: Sample, holds: str) -> str:
+        if not self.options["output"] and len(sample) > 1:
+            raise InputError(f"the model gives {listed(sample)}; name the one with {holds} as `model.task.output`")
+        return str(self.options["output"] or next(iter(sample)))
+
+    def first_of_batch(self, output: Array) -> Array:
+        """A fixed batch holds one sample several times."""
+        batch = self._inputs[0]["shape"][:1]
+        return np.asarray(output[0] if output.ndim > 1 and list(output.shape[:1]) == batch else output, np.float64)
+
+    def frame(self, transform: Json = None) -> Frame:
+        transform = transform or self._first_transform
+        if "size" in transform:
+            photo = transform["width"], transform["height"]
+            return Frame(*map(np.array, (transform["size"], photo, transform["scale"], transform["offset"])))
+        shape = next((each["shape"] for each in self._inputs if len(each["shape"]) >= 3), None)
+        if shape is None:
+            raise InputError(f"{self.options['name']} needs a model that takes an image; use `metrics` of your own")
+        size = np.array(shape[-2:-4:-1] if shape[-1] in (1, 3) and shape[-3] not in (1, 3) else shape[:-3:-1])
+        return Frame(size, size, np.ones(2), np.zeros(2))
+
+    def units_of(self, name: str, coordinates: Array, default: str) -> str:
+        """Unless they are stated, the values must look like the default's."""
+        finite = np.abs(coordinates[np.isfinite(coordinates)])
+        if not self.options["units"] and finite.any():
+            large = np.percentile(finite, 75) > _SLACK
+            if large != (default == "pixels"):
+                raise InputError(
+                    f"{name} holds coordinates up to {finite.max():.3g}, but `model.task.units` is {default} by "
+                    f"default; state it, most likely as {'pixels' if large else 'fraction'}"
+                )
+        return str(self.options["units"] or default)
+
+
+def open_decoder(context: Context, trusted: str) -> Decoder:
+    """`trusted` names the input with the float model's outputs or, without those, the variant's."""
+    kind: type[Decoder] = pkgutil.resolve_name(TASKS[context.params["task"]["name"]].decoder)
+    return kind(context, next(read_samples(context.path(trusted))))
+
+
+def read_transforms(context: Context) -> list[Json]:
+    return list(json.loads(context.path("transforms").read_text()))
+
+
+def listed(sample: Sample) -> str:
+    return some_of(f"{name} {list(array.shape)}" for name, array in sample.items())
+
+
+def softmax(rows: Array) -> Array:
+    with np.errstate(all="ignore"):
+        raised = np.exp(rows - rows.max(-1, keepdims=True))
+        return np.asarray(raised / raised.sum(-1, keepdims=True))
