@@ -31,6 +31,14 @@ def shown_names(classes: list[str]) -> list[str]:
     return names if len(set(names)) > 1 and len(names) == len(classes) else classes
 
 
+def output_names(classes: list[str], outputs: int, label_offset: int | None) -> list[str]:
+    """A name for each of a classifier's outputs. By custom, a background class comes first."""
+    if abs(outputs - len(classes)) > 1:
+        raise InputError(f"model.classes names {len(classes)} classes, but the model has {outputs} outputs")
+    names = shown_names(classes)
+    return [*names, "background"][:outputs] if label_offset == 0 else ["background", *names][-outputs:]
+
+
 def find_classes(names: Iterable[str], classes: list[str]) -> list[int | None]:
     """The number of each name that stands for one class."""
     lookup = _lookup(classes)

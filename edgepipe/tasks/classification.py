@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from edgepipe.data.classes import output_names
 from edgepipe.engine.task import Json
 from edgepipe.errors import InputError, TaskError
 from edgepipe.runner.tensors import Array, Sample
@@ -41,20 +42,8 @@ class Classification(Decoder):
         if not np.isfinite(shares).all():
             raise TaskError(f"{self._output} holds NaN or infinity")
         top = np.argsort(-scores, kind="stable")[:_TOP].tolist()
-        return {
-            "classes": [
-                {"index": index, "name": self._name(index, scores.size), "score": shares[index]} for index in top
-            ]
-        }
-
-    def _name(self, index: int, outputs: int) -> str | None:
-        if not self.classes:
-            return None
-        extra = outputs - len(self.classes)
-        if abs(extra) > 1:
-            raise InputError(f"model.classes names {len(self.classes)} classes, but the model has {outputs} outputs")
-        line = index - (0 if self.label_offset == 0 else extra)  # by custom, a background class comes first
-        return self.names[line] if 0 <= line < len(self.classes) else "background"
+        names = output_names(self.classes, scores.size, self.label_offset) if self.classes else None
+        return {"classes": [{"index": index, "name": names and names[index], "score": shares[index]} for index in top]}
 
     def draw(self, canvas: "Canvas", answer: Json) -> None:
         canvas.caption(answer["classes"])

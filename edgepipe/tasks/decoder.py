@@ -1,6 +1,5 @@
 """What every task does with a model's outputs."""
 
-import functools
 import json
 import pkgutil
 from abc import ABC, abstractmethod
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from edgepipe.data.classes import read_classes, shown_names
+from edgepipe.data.classes import read_classes
 from edgepipe.engine.context import Context
 from edgepipe.engine.task import Json
 from edgepipe.errors import InputError, some_of
@@ -72,10 +71,6 @@ class Decoder(ABC):
     def compare(self, paired: Iterable[tuple[Sample, Json, Sample]]) -> Scores:
         """From each sample's outputs, transform and the float model's outputs."""
         return {}
-
-    @functools.cached_property
-    def names(self) -> list[str]:
-        return shown_names(self.classes or [])
 
     def output_in(self, sample: Sample, holds: str) -> str:
         if not self.options["output"] and len(sample) > 1:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from edgepipe.data.classes import shown_names
 from edgepipe.data.coco import number_categories
 from edgepipe.engine.task import Json
 from edgepipe.errors import InputError, TaskError
@@ -52,7 +53,8 @@ class Detection(Decoder):
         if spoilt := [name for name, array in sample.items() if np.isnan(array).any()]:
             raise TaskError(f"{spoilt[0]} holds NaN")
         found = self._detect(sample, transform, self.options["min_score"], best_class_only=True)
-        return {"detections": [each | {"name": self.names[each["index"]] if self.names else None} for each in found]}
+        names = self.classes and shown_names(self.classes)
+        return {"detections": [each | {"name": names and names[each["index"]]} for each in found]}
 
     def draw(self, canvas: "Canvas", answer: Json) -> None:
         canvas.boxes(answer["detections"])
