@@ -16,6 +16,7 @@ from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT, Json
 from edgepipe.errors import InputError
+from edgepipe.tasks.catalog import TASKS
 
 # In order of preference.
 _LABEL_HEADERS = [
@@ -42,7 +43,7 @@ def find_labels(context: Context) -> Made:
     if table and not table.is_file:
         raise InputError(f"evaluation.labels: {table.root} is not one file; name a table of file names and labels")
     task, for_metrics = context.params["task"], context.params["for_metrics"]
-    has_places = task in ("landmarks", "detection") and context.params["built_in"]
+    has_places = TASKS[task].gives_places and context.params["built_in"]
     if table:
         text = read_text(table.root, context.path("labels"))
         if table.root.lower().endswith(".json") and (for_metrics or has_places):

@@ -82,7 +82,7 @@ def plan_score(
     """With a `reference`, a task that can is also scored against that."""
     metrics, model = builder.manifest.metrics, builder.manifest.model
     inputs = {"outputs": Output(outputs)} | ({"labels": Output(labels)} if labels else {})
-    if reference and model and TASKS[model.task.name].against_float:
+    if reference and model and TASKS[model.task.name].gives_places:
         inputs["reference"] = Output(reference)
     if not (labels or metrics or "reference" in inputs):
         return None

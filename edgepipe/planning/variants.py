@@ -16,6 +16,7 @@ from edgepipe.planning.evaluation import EvaluationTasks, plan_labels, plan_scor
 from edgepipe.planning.quantization import FloatSource
 from edgepipe.planning.running import Placement, place_variant
 from edgepipe.runtimes.runtime import QUANTIZED
+from edgepipe.tasks.catalog import TASKS
 
 
 @dataclass
@@ -92,6 +93,7 @@ def _plan_checks(builder: Builder, tasks: VariantTasks, outputs: str, evaluation
         compare = Task(
             f"compare {variant.id}",
             "edgepipe.results.similarity:compare",
+            params={"gives_places": TASKS[model.task.name].gives_places},
             inputs={"outputs": Output(outputs), "reference": Output(evaluation.reference)},
             values={"outputs": Value(MODEL, "outputs"), **values},
             needs=Needs(Process.SHARED, memory_mb=100, tools=("numpy",)),

@@ -22,7 +22,10 @@ def compare(context: Context) -> Made:
     for reference, candidate in pairs:
         for name, comparison in comparisons.items():
             comparison.add(reference[name], candidate[name])
-    return Made(value={name: dataclasses.asdict(each.likeness()) for name, each in comparisons.items()})
+    found = {name: dataclasses.asdict(each.likeness()) for name, each in comparisons.items()}
+    if context.params["gives_places"]:  # the largest coordinate is no class
+        found = {name: each if each["discrete"] else each | {"agreement": None} for name, each in found.items()}
+    return Made(value=found)
 
 
 class Comparison:

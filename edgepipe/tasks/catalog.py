@@ -10,6 +10,11 @@ class TaskKind:
     against_float: dict[str, dict[str, float]] = field(default_factory=dict)  # the others, each with its default gate
 
     @property
+    def gives_places(self) -> bool:
+        """Points or boxes in the photo, which are what can be scored without labels."""
+        return bool(self.against_float)
+
+    @property
     def metrics(self) -> tuple[str, ...]:
         return (*self.labelled, *self.against_float)
 
