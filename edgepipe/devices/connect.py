@@ -5,11 +5,14 @@ import json
 from typing import TYPE_CHECKING
 
 from edgepipe.devices.device import Device
+from edgepipe.devices.facts import Facts
 from edgepipe.devices.local import LocalDevice, local_facts
 from edgepipe.devices.platforms import Platform
 from edgepipe.devices.transport import Address
 from edgepipe.engine.context import Host, HostContext, Probe
+from edgepipe.engine.job import LostError
 from edgepipe.engine.result import Result
+from edgepipe.engine.task import Json
 from edgepipe.errors import InputError
 from edgepipe.manifest.devices import LOCAL
 
@@ -18,24 +21,27 @@ if TYPE_CHECKING:
 
 
 def probe_device(probe: Probe) -> Result:
-    text = probe.host.vault.reveal(probe.params["address"])
-    address = Address(**json.loads(text))
-    facts = local_facts() if address.url == LOCAL else _link(probe.host, text).probe()
-    if (target := probe.params["target"]) and (differences := facts.differences(Platform(**target))):
+    host = probe.host
+    address = Address(**json.loads(host.vault.reveal(probe.params["address"])))
+    if address.url == LOCAL:
+        facts = local_facts()
+    else:
+        facts = host.vault.lab.probe_device(address) if host.vault.lab else _link(host, address).probe()
+    return Result(value=describe_device(host, address, facts, probe.params["target"]))
+
+
+def describe_device(host: Host, address: Address, facts: Facts, target: Json) -> Json:
+    if target and (differences := facts.differences(Platform(**target))):
         raise InputError(f"{address}: {'; '.join(differences)}. Correct its `target`, or remove that.")
     if target and facts.arch.startswith("x86") and target["arch"] != facts.arch:
         facts = dataclasses.replace(facts, emulated=True)  # it translates Arm code
-    seat = None if address.url == LOCAL else {"id": facts.id, "on_host": facts.id == local_facts().id}
-    # What a later key may cover: a runner that started here once will do so again.
-    identity = {"id": facts.id, "system": facts.system, "folder": probe.host.vault.conceal(address.folder or "")}
-    return Result(
-        value={
-            "facts": dataclasses.asdict(facts),
-            "platform": dataclasses.asdict(facts.platform()),
-            "seat": seat,
-            "identity": identity if seat else None,
-        }
-    )
+    return {
+        "facts": dataclasses.asdict(facts),
+        "platform": dataclasses.asdict(facts.platform()),
+        "seat": None if address.url == LOCAL else {"id": facts.id, "on_host": facts.id == local_facts().id},
+        # What a later key may cover: a runner that started here once will do so again.
+        "identity": {"id": facts.id, "system": facts.system, "folder": host.vault.conceal(address.folder or "")},
+    }
 
 
 def address_of(context: HostContext) -> Address:
@@ -44,14 +50,19 @@ def address_of(context: HostContext) -> Address:
 
 
 def open_device(context: HostContext) -> Device:
-    if address_of(context).url == LOCAL:
+    if (address := address_of(context)).url == LOCAL:
         return LocalDevice(context)
     from edgepipe.devices.remote import RemoteDevice
 
-    return RemoteDevice(_link(context.host, str(context.device)), context)
+    link = _link(context.host, address)
+    # A pool's devices, and a worker's, were probed over another link.
+    facts = link.facts or link.attempt(link.probe)
+    if context.seat and facts.id != context.seat.id:
+        raise LostError(f"{address}: another device has taken its place since the run began")
+    return RemoteDevice(link, context)
 
 
-def _link(host: Host, address: str) -> "Link":
+def _link(host: Host, address: Address) -> "Link":
     from edgepipe.devices.link import Link
 
-    return host.resources.get(address, lambda: Link(Address(**json.loads(address))))
+    return host.resources.get(address.text, lambda: Link(address))

@@ -1,5 +1,6 @@
 """What a probe finds."""
 
+import fnmatch
 import re
 from dataclasses import dataclass, field
 
@@ -38,6 +39,12 @@ class Facts:
 
     def summary(self) -> str:
         return f"{self.model or self.cpu}, {self.platform()}, {self.cores} cores" + ", emulated" * self.emulated
+
+    def matches(self, wanted: dict[str, str]) -> bool:
+        """`wanted` is a pool's `match`."""
+        return ("soc" not in wanted or same_soc(wanted["soc"], self.soc or "")) and (
+            fnmatch.fnmatchcase((self.model or "").lower(), wanted.get("model", "*").lower())
+        )
 
     def differences(self, target: Platform) -> list[str]:
         """Why what was built for `target` may not suit this device."""

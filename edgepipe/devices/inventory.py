@@ -29,12 +29,16 @@ class Listed:
 
 def attached_devices() -> list[Address]:
     """This machine, and whatever adb knows. Without an adb to ask, there are no phones."""
-    from edgepipe.devices.adb_server import AdbServer
-
     found = [Address("host", LOCAL)]
     with contextlib.suppress(EdgepipeError):
-        found += [Address(f"adb://{serial}", f"adb://{serial}") for serial in AdbServer(None).states()]
+        found += [Address(url, url) for url in adb_devices(None)]
     return found
+
+
+def adb_devices(server: str | None) -> list[str]:
+    from edgepipe.devices.adb_server import AdbServer
+
+    return [f"adb://{serial}" for serial in AdbServer(server).states()]
 
 
 def probe_all(addresses: Iterable[Address]) -> list[Listed]:

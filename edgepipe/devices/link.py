@@ -16,6 +16,7 @@ from edgepipe.devices.remedies import with_remedy
 from edgepipe.devices.transport import CONNECT_SECONDS, Address, LinkError, Transport, Upload
 from edgepipe.engine.children import CancelledError
 from edgepipe.engine.deadline import Deadline
+from edgepipe.engine.job import LostError
 from edgepipe.errors import TaskError, UnavailableError
 
 OUR_FOLDER = "edgepipe-device"
@@ -54,6 +55,7 @@ class Link:
     def __init__(self, address: Address) -> None:
         self.address = address
         self.root = ""  # our folder on the device, once it is probed
+        self.facts: Facts | None = None
         self.present: set[str] = set()  # trees that this run has found whole there
         self._transport: Transport | None = None
         self._connecting = threading.Lock()
@@ -65,12 +67,13 @@ class Link:
         self._connected()  # a device that is absent from the start is not waited for
         readings = self.attempt(lambda: Readings(lambda script: self.ask(script, QUICK_SECONDS), calls))
         self.root = f"{readings.text('folder').rstrip('/')}/{OUR_FOLDER}"
-        return read_facts(readings)
+        self.facts = read_facts(readings)
+        return self.facts
 
     def attempt(self, work: Callable[[], T], progress: Callable[[str], None] = lambda note: None) -> T:
         """Once the attempts are spent the device counts as lost, and its other tasks fail at once."""
         if self._lost:
-            raise UnavailableError(self._lost)
+            raise LostError(self._lost)
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(LinkError),
             stop=tenacity.stop_after_attempt(_ATTEMPTS),
@@ -82,7 +85,7 @@ class Link:
             return retrying(work)
         except LinkError as error:
             self._lost = f"{error} Gave up after {_ATTEMPTS} attempts."
-            raise UnavailableError(self._lost) from None
+            raise LostError(self._lost) from None
 
     def shell(self, what: str, script: str, seconds: float, receive: Callable[[bytes], object]) -> int:
         output = _AfterGreeting(receive)
@@ -123,7 +126,7 @@ class Link:
                 raise CancelledError from None
             if deadline.passed and not self._answers():
                 self._lost = f"{self.address}: it stopped answering during {what}. Check its power and its cable."
-                raise UnavailableError(self._lost) from None
+                raise LostError(self._lost) from None
             if deadline.passed:
                 raise TaskError(f"{self.address}: {deadline.message(what)}") from None
             raise LinkError(f"{self.address}: the link dropped during {what} ({str(error) or 'closed'}).") from None

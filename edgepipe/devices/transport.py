@@ -1,8 +1,9 @@
 """What ssh and adb have in common."""
 
+import json
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -12,6 +13,9 @@ SENT_MTIME = 1_000_000_000
 """Each file gets this time once it is whole, so that a listing shows which are cut short or changed."""
 
 CONNECT_SECONDS = 10
+
+ACCESS = ("ssh_config", "password", "server")
+"""The settings that only the host with the link needs."""
 
 
 class LinkError(UnavailableError):
@@ -30,6 +34,10 @@ class Address:
     folder: str | None = None
     max_folder_mb: int = 2000
     timeout_seconds: int = 600
+
+    @property
+    def text(self) -> str:
+        return json.dumps(asdict(self))
 
     def seconds_for(self, size: int) -> int:
         return self.timeout_seconds * max(1, math.ceil(size / 100e6))

@@ -52,7 +52,7 @@ class Capacity:
             running = [job for job in self._running.values() if job.lane == lane]
             for position, (_, job) in enumerate(queue[:_LOOKAHEAD]):
                 # Even one that is too large gets its try, alone.
-                if not running or (lane is None and self._fit([*running, job])):
+                if not running or (lane is None and self.fit([*running, job])):
                     del queue[position]
                     self._running[job.task.id] = job
                     return job
@@ -66,7 +66,7 @@ class Capacity:
     def _total_memory_mb(self) -> float:
         return self._memory_mb or usable_memory_mb()
 
-    def _fit(self, together: list[Job]) -> bool:
+    def fit(self, together: list[Job]) -> bool:
         cores = [self.cores_for(each) for each in together]
         if sum(cores) > self._total_cores or cores.count(0) > _MAX_WAITING_JOBS:
             return False

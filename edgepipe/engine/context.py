@@ -7,18 +7,19 @@ import shlex
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from edgepipe.engine.children import CancelledError, Children, describe_exit, end_group
 from edgepipe.engine.deadline import Deadline
 from edgepipe.engine.resources import Resources
-from edgepipe.engine.task import Json
+from edgepipe.engine.task import Json, Seat
 from edgepipe.engine.tree import Blob, Tree
 from edgepipe.errors import EdgepipeError, TaskError
 
 if TYPE_CHECKING:
+    from edgepipe.engine.shared import SharedCache
     from edgepipe.engine.store import Store
     from edgepipe.engine.vault import Vault
 
@@ -30,6 +31,8 @@ class Host:
     vault: "Vault"
     store: "Store"
     resources: Resources
+    shared: "SharedCache | None" = None
+    lost: set[str] = field(default_factory=set)  # ids of seats
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,7 @@ class HostContext(Context):
     """The context of a build that runs in the coordinator."""
 
     host: Host
+    seat: Seat | None
     using_host: Callable[[], AbstractContextManager[object]]  # around a device task's own work here, such as a transfer
 
 

@@ -18,7 +18,7 @@ from edgepipe.engine.job import Job
 from edgepipe.engine.locks import hold, hold_everywhere, hold_machine
 from edgepipe.engine.observer import Observer
 from edgepipe.engine.pool import WorkerPool
-from edgepipe.engine.result import Made, Outcome, State
+from edgepipe.engine.result import Made, Outcome, Result, State
 from edgepipe.engine.task import Kind, Process
 
 
@@ -74,7 +74,7 @@ class LocalExecutor:
             probe = Probe(task.hints | task.params, job.values, job.inputs, store.locate, self._host)
             return Outcome(task, State.RAN, call(task.function, probe))
         with self._own_key(job):
-            if task.cacheable and (result := store.lookup(job.key)):
+            if task.cacheable and (result := store.lookup(job.key) or self._fetch(job)):
                 return Outcome(task, State.CACHED, result)
             with self._seat(job), self._machine(job, needed=job.lane is None):
                 self._progress(job, "")
@@ -87,7 +87,15 @@ class LocalExecutor:
                 # A command whose children we killed may still have exited with 0.
                 self._check_not_cancelled()
                 result = store.publish(job.key if task.cacheable else None, made, folder)
+        if task.cacheable and self._host.shared:
+            self._host.shared.offer(job, result)
         return Outcome(task, State.RAN, result, seconds=time.monotonic() - started)
+
+    def _fetch(self, job: Job) -> Result | None:
+        if not self._host.shared:
+            return None
+        with self._machine(job, needed=True):
+            return self._host.shared.fetch(job)
 
     def _call(self, job: Job, folder: Path) -> Made:
         task = job.task
@@ -98,13 +106,15 @@ class LocalExecutor:
             "locate": self._host.store.locate,
             "folder": folder,
             "cores": self._capacity.cores_for(job),
-            "device": task.needs.device and self._host.vault.reveal(task.needs.device),
+            "device": job.device and self._host.vault.reveal(job.device),
             "children": self._children,
             "progress": lambda note: self._progress(job, note),
         }
         if task.needs.process is Process.COORDINATOR:
             using_host = functools.partial(self._machine, job, needed=job.lane is not None)
-            made: Made = call(task.function, HostContext(**given, host=self._host, using_host=using_host))
+            made: Made = call(
+                task.function, HostContext(**given, host=self._host, seat=job.seat, using_host=using_host)
+            )
             return made
         return self._pool.call(task.function, Context(**given), fresh=task.needs.process is Process.FRESH)
 

@@ -6,7 +6,12 @@ from typing import Protocol
 
 from edgepipe.engine.result import Outcome
 from edgepipe.engine.task import Json, Seat, Task
-from edgepipe.engine.tree import Tree
+from edgepipe.engine.tree import Blob, Tree, blobs_of
+from edgepipe.errors import UnavailableError
+
+
+class LostError(UnavailableError):
+    """A job's seat is gone for the rest of the run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,10 +23,18 @@ class Job:
     key: str
     seat: Seat | None = None
 
+    def blobs(self) -> list[Blob]:
+        return blobs_of(self.inputs)
+
     @property
     def lane(self) -> str | None:
         """Jobs of one lane run in turn, and use nothing of this machine. None is this machine."""
         return self.seat.id if self.seat and not self.seat.on_host else None
+
+    @property
+    def device(self) -> str | None:
+        """A vault token for the address of its device."""
+        return (self.seat and self.seat.address) or self.task.needs.device
 
     @property
     def memory_mb(self) -> float:

@@ -8,6 +8,7 @@ from importlib import metadata, resources
 
 from edgepipe.engine.task import Json, Task
 from edgepipe.engine.tree import Tree, digest_of, digest_of_file, walk
+from edgepipe.extensions import added_code
 
 _SOURCE_SUFFIXES = (".py", ".j2", ".cpp", ".hpp", ".sh")
 
@@ -17,20 +18,30 @@ ALL_PACKAGES = "installed Python packages"
 
 def fingerprint(task: Task, inputs: dict[str, Tree], values: dict[str, Json]) -> dict[str, Json]:
     """Everything that the result may depend on. Its digest is the key."""
-    tools = {name: tool_version(name) for name in task.needs.tools}
     return {
         "function": task.function,
         "code": code_digest() if task.keyed_on_code else None,
-        "tools": tools | ({"Python": _python()} if task.keyed_on_code else {}),
+        "tools": tools_of(task) | ({"Python": _python()} if task.keyed_on_code else {}),
         "params": task.params,
         "inputs": {name: tree.digest for name, tree in inputs.items()},
         "values": values,
     }
 
 
+def tools_of(task: Task) -> dict[str, str]:
+    return {name: tool_version(name) for name in task.needs.tools} | added_code(task)
+
+
 @functools.cache
 def _python() -> str:
     return f"{platform.python_version()} ({sys.implementation.name}, {sys.platform}, {platform.machine()})"
+
+
+@functools.cache
+def system() -> tuple[str, str]:
+    """The kind of Python and machine, and its C library, which stands for the system's programs too."""
+    python = ".".join(platform.python_version_tuple()[:2])
+    return f"Python {python} on {sys.platform} {platform.machine()}", " ".join(platform.libc_ver())
 
 
 @functools.cache

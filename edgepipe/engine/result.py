@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from edgepipe.engine.task import Json, Task
-from edgepipe.engine.tree import Blob, Tree, digest_of
+from edgepipe.engine.tree import Blob, Tree, blobs_of, digest_of
 from edgepipe.errors import EdgepipeError
 
 
@@ -27,7 +27,7 @@ class Result:
     then: tuple[Task, ...] = ()  # further tasks; the result of the last one takes the place of this one
 
     def blobs(self) -> list[Blob]:
-        return [blob for tree in self.outputs.values() for blob in tree.files.values()]
+        return blobs_of(self.outputs)
 
     def seal(self, key: str) -> Json:
         """The stored form. Values hold accuracy figures, so they carry a checksum just as files do."""

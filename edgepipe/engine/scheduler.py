@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import networkx as nx
 
 from edgepipe.engine.context import Host, Probe, call
-from edgepipe.engine.job import Executor, Job
+from edgepipe.engine.job import Executor, Job, LostError
 from edgepipe.engine.keys import fingerprint
 from edgepipe.engine.observer import Observer
 from edgepipe.engine.reasons import Journal
@@ -37,9 +37,18 @@ class Scheduler:
         self._finished: queue.SimpleQueue[tuple[Job, Outcome]] = queue.SimpleQueue()
         self._submitted = 0
         self._twins: dict[str, list[Job]] = {}  # by key: jobs that wait for one that does the same work
+        self._unseated: dict[str, str] = {}  # by the probe that chose it: a seat that was lost
 
     def run(self, tasks: Iterable[Task]) -> None:
+        earlier = set(self._tasks)
         self._add(tasks)
+        self._drain()
+        while self._reseat(earlier):
+            self._drain()
+        if stuck := sorted(self.graph.nodes - self.outcomes.keys()):
+            raise ValueError(f"these tasks are missing, or depend on each other: {stuck}")
+
+    def _drain(self) -> None:
         while True:
             while self._ready:
                 self._resolve(self._tasks[self._ready.popleft()])
@@ -52,10 +61,23 @@ class Scheduler:
                 self._submitted -= 1
                 self._executor.release(job)
                 self._finish(outcome, job)
+                if isinstance(outcome.error, LostError) and job.task.occupies and job.seat and job.seat.address:
+                    self._unseated[job.task.occupies.task] = job.seat.id
                 for twin in self._twins.pop(job.key, ()):
                     self._build(twin)
-        if stuck := sorted(self.graph.nodes - self.outcomes.keys()):
-            raise ValueError(f"these tasks are missing, or depend on each other: {stuck}")
+
+    def _reseat(self, earlier: set[str]) -> bool:
+        """Where a pool lost a device, choose again and repeat all that followed, so that no result mixes two."""
+        choices = {task for task, seat in self._unseated.items() if seat not in self._host.lost} - earlier
+        self._host.lost.update(self._unseated.values())
+        self._unseated.clear()
+        again = choices.union(*(nx.descendants(self.graph, each) for each in choices))
+        for task_id in again:
+            del self.outcomes[task_id]
+            self._stand_ins.pop(task_id, None)
+        for task_id in filter(again.__contains__, self._tasks):
+            self._wait(task_id, list(self.graph.predecessors(task_id)))
+        return bool(again)
 
     def _add(self, tasks: Iterable[Task]) -> None:
         for task in tasks:
@@ -123,7 +145,8 @@ class Scheduler:
 
     def _probe(self, task: Task, probe: Probe) -> None:
         try:
-            result: Result = call(task.function, probe)
+            lab = self._host.vault.lab
+            result: Result = lab.probe(task, probe) if lab else call(task.function, probe)
         except EdgepipeError as error:
             self._finish(Outcome(task, State.FAILED, error=error, causes=(task.id,)))
             return
@@ -145,6 +168,8 @@ class Scheduler:
                 self._twins[job.key] = []
             self._submitted += 1
             self._executor.submit(job, self._report)
+        elif job.task.cacheable and (shared := self._host.shared) and (result := shared.fetch(job, whole=False)):
+            self._finish(Outcome(job.task, State.CACHED, result))
         else:
             self._finish(Outcome(job.task, State.WILL_RUN, reasons=self._journal.why(job)))
 

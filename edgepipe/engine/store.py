@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from edgepipe.engine.cache import BLOB_MTIME, Cache
@@ -22,6 +22,7 @@ class Store:
         self.digests = digests
         self._origins: dict[str, str] = {}  # the user's files are read where they lie, not copied in
         self._verified: set[str] = set()
+        self.fetch_late: Callable[[list[Blob]], object] = lambda blobs: None  # for files that a plan left elsewhere
 
     def snapshot(self, root: str, files: Iterable[tuple[str, str, os.stat_result]]) -> Tree:
         """The tree of some of the user's files, given as `walk` yields them."""
@@ -42,6 +43,7 @@ class Store:
             return Path(origin)
         path = self.cache.blob_path(blob.digest)
         if blob.digest not in self._verified:
+            self.fetch_late([blob])
             if not self.cache.has(blob) or digest_of_file(path) != blob.digest:
                 Path(path).unlink(missing_ok=True)
                 raise DamagedCacheError("a file in the cache was damaged and has been removed; run again")
@@ -78,14 +80,36 @@ class Store:
                 blob = outputs[output].files[name] = blob_of(digest_of_file(path), status)
                 private = status.st_nlink == 1 and path.startswith(f"{folder}/") and os.path.realpath(path) == path
                 sources[blob.digest] = (private, path, blob)
-        self.lease.add([key or "", *sources])
+        self.lease.add(sources)
         # Links are copied first, while the files that they point to are still in place.
         for private, path, blob in sorted(sources.values()):
             self._take(path if private else shutil.copyfile(path, f"{folder}/.copy"), blob)
         result = Result(outputs, made.value)
         if key:
-            write_json(self.cache.action_path(key), result.seal(key), folder)
+            self.record(key, result)
         return result
+
+    def record(self, key: str, result: Result) -> None:
+        self.lease.add([key])
+        write_json(self.cache.action_path(key), result.seal(key), self.lease.folder)
+
+    def lacking(self, blobs: Iterable[Blob]) -> list[Blob]:
+        """Those that must come from another machine. The others are kept for this run."""
+        distinct = {blob.digest: blob for blob in blobs}
+        self.lease.add(distinct)
+        return [blob for blob in distinct.values() if not self.cache.has(blob)]
+
+    def draft(self) -> str:
+        """A path to write to, which `receive` can take a file from."""
+        return f"{self.lease.folder}/draft-{os.urandom(8).hex()}"
+
+    def receive(self, draft: str, blob: Blob) -> bool:
+        """Take a file that another machine sent, if it is what it should be."""
+        if (os.path.getsize(draft), digest_of_file(draft)) != (blob.size, blob.digest):
+            os.unlink(draft)
+            return False
+        self._take(draft, blob)
+        return True
 
     def _take(self, path: str, blob: Blob) -> None:
         os.chmod(path, 0o444)

@@ -45,6 +45,7 @@ class Seat:
 
     id: str
     on_host: bool  # the link leads back to this machine
+    address: str | None = None  # of one of a pool's devices, in place of the task's own
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +71,7 @@ class Task:
     occupies: Value | None = None  # a Seat, as JSON; not in the key
     needs: Needs = field(default_factory=Needs)
     cache: bool = True
+    shared: bool = True  # false where its key does not fix its result, so that other machines must make their own
     keyed_on_code: bool = True  # false for downloads, which outlive an upgrade of edgepipe
     in_plans: bool = True  # false for a probe that `plan` can do without
     turn: int = 0  # lower turns start first

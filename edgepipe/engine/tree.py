@@ -42,6 +42,12 @@ class Tree:
         return self.root in self.files
 
     @property
+    def is_safe(self) -> bool:
+        """Whether its names stay inside a folder. For one that another machine wrote."""
+        parts = {part for name in (self.root, *self.files) for part in name.split("/")}
+        return parts.isdisjoint(("", "..")) and all(blob.digest.isalnum() for blob in self.files.values())
+
+    @property
     def size(self) -> int:
         return sum(blob.size for blob in self.files.values())
 
@@ -68,6 +74,10 @@ class Tree:
             if blob.executable:
                 os.chmod(target, 0o755)
         return folder / self.root
+
+
+def blobs_of(trees: dict[str, Tree]) -> list[Blob]:
+    return [blob for tree in trees.values() for blob in tree.files.values()]
 
 
 def digest_of(data: Json) -> str:

@@ -10,6 +10,7 @@ from edgepipe.manifest.fields import Count, HostPath, Section, ShortForm, Source
 from edgepipe.manifest.nodes import Text
 
 LOCAL = "local"
+ANY_PHONE = "adb://"
 URL_FORMS = "local, adb://SERIAL or ssh://HOST"
 URL_PATTERN = r"local|adb://\S*|ssh://([^\s:/]+@)?(\[[\w:.%]+\]|\w[\w.-]*)(:[1-5]?\d{1,4}|:6[0-4]\d{3})?/?"
 
@@ -68,8 +69,20 @@ class Toolchain(Section):
         return self
 
 
+class Match(Section):
+    model: str | None = Field(None, description="As `edgepipe devices` shows it; * stands for any text.")
+    soc: str | None = None
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not (self.model or self.soc):
+            raise ValueError("give a model or a soc")
+        return self
+
+
 class Device(Section):
-    url: Annotated[str, AfterValidator(_url)]
+    url: Annotated[str, AfterValidator(_url)] = Field(ANY_PHONE, description="Required, unless there is a `match`.")
+    match: Match | None = Field(None, description="Makes it a pool of all devices with these facts.")
     optional: bool = Field(False, description="Skip its variants when it is absent.")
     target: Target | None = Field(None, description="With it, only `run` needs the device.")
     runner: Literal["python", "native"] | None = Field(None, description="Default: the best that the device allows.")
@@ -87,11 +100,18 @@ class Device(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if not (self.match or "url" in self.model_fields_set):
+            raise ValueError(f"give a url ({URL_FORMS}), or a match for a pool of devices")
         scheme = self.url.partition("://")[0]
         for key, wanted in (("ssh_config", "ssh"), ("password", "ssh"), ("server", "adb")):
             if getattr(self, key) and scheme != wanted and "${" not in self.url:
                 raise ValueError(f"{key} applies to {wanted}:// devices only")
         return self
+
+    @property
+    def wanted(self) -> dict[str, str] | None:
+        """A pool's facts. A url narrows the pool to one device, as edgepipe.local.yaml may do."""
+        return self.match.model_dump(exclude_none=True) if self.match and self.url == ANY_PHONE else None
 
 
 class Sdk(Section):

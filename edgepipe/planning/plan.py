@@ -13,9 +13,10 @@ from edgepipe.manifest.ready import Ready, ready_format
 from edgepipe.manifest.variants import Variant, expand_variants, select_variants
 from edgepipe.models.ready import READY
 from edgepipe.planning.builder import Builder
-from edgepipe.planning.devices import plan_device, plan_runners
+from edgepipe.planning.devices import plan_device
 from edgepipe.planning.evaluation import EvaluationTasks, plan_downloads, plan_evaluation
 from edgepipe.planning.model import plan_model, plan_ready, read_ready
+from edgepipe.planning.pools import plan_variant_runners
 from edgepipe.planning.steps import plan_steps
 from edgepipe.planning.variants import VariantTasks, plan_variant
 from edgepipe.planning.vendors import require_sdks
@@ -28,7 +29,7 @@ class Plan:
     measures: bool
     variants: list[VariantTasks]
     evaluation: EvaluationTasks | None
-    devices: dict[str, str]
+    devices: dict[str, str]  # probes, by name; and by variant id, that of the member of a pool which it ran on
     steps: list[str]
     sources: dict[str, tuple[str, Output]]
     noting: list[str]
@@ -40,8 +41,11 @@ class Planner:
 
     plan: Plan
 
-    def __init__(self, loaded: Loaded, vault: Vault, measures: bool, only: Sequence[str] = ()) -> None:
-        self._builder, self._measures, self._only = Builder(loaded, vault), measures, only
+    def __init__(
+        self, loaded: Loaded, vault: Vault, measures: bool, only: Sequence[str] = (), spread: bool = True
+    ) -> None:
+        """Without `spread`, all variants of a pool run on one of its devices."""
+        self._builder, self._measures, self._only, self._spread = Builder(loaded, vault), measures, only, spread
         # These decide what the graph is and where results go, so they cannot wait until a task needs them.
         if early := [each for each in loaded.variables.unset if each.keys in (("name",), ("runtimes",))]:
             raise InputError("\n".join(map(str, early)))
@@ -80,14 +84,13 @@ class Planner:
                 plan_downloads(builder)
         names = dict.fromkeys(each.device for each in possible)
         devices = {name: plan_device(builder, name, manifest.devices[name], reached=measures) for name in names}
-        runners = plan_runners(builder, devices, chosen)
+        runners = plan_variant_runners(builder, devices, chosen, all_variants if self._spread else [])
         variants = [
-            VariantTasks(each)
-            if each.impossible
-            else plan_variant(builder, each, runners[each.device, each.label], evaluation)
+            VariantTasks(each) if each.impossible else plan_variant(builder, each, runners[each.id], evaluation)
             for each in chosen
         ]
         probes = {name: device.probe for name, device in devices.items() if device.probe}
+        probes |= {name: str(each.device.probe) for name, each in runners.items() if each.device.pool}
         steps = plan_steps(builder, everything=not self._only)
         self.plan = Plan(measures, variants, evaluation, probes, steps, builder.sources, builder.noting, ready)
         return self._tasks()

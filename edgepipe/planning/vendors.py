@@ -16,10 +16,14 @@ def plan_sdk(builder: Builder, label: str, runtime: str) -> InstalledSdk | None:
     """None for a runtime that our own harness runs."""
     vendor, name = runtime_named(runtime).vendor_runner, label if label in builder.manifest.sdks else runtime
     if vendor and name not in builder.sdks:
+        lab, own = builder.vault.lab, None
         try:
-            builder.sdks[name] = _find(builder, vendor, name)
+            own = builder.sdks[name] = _find(builder, vendor, name)
         except InputError as error:
-            builder.sdks[name] = InstalledSdk("", None, (builder.refusal(f"find the {name} SDK", str(error)),))
+            if not lab:
+                builder.sdks[name] = InstalledSdk("", None, (builder.refusal(f"find the {name} SDK", str(error)),))
+        if lab:
+            builder.sdks[name] = lab.choose_sdk(name, own)
     return builder.sdks[name] if vendor else None
 
 

@@ -22,7 +22,8 @@ class VariantReader:
 
     def read(self, tasks: VariantTasks) -> VariantResult:
         variant = tasks.variant
-        facts = (self._value(self._plan.devices.get(variant.device)) or {}).get("facts", {})
+        probe = self._plan.devices.get(variant.id) or self._plan.devices.get(variant.device)
+        facts = (self._value(probe) or {}).get("facts", {})
         configured, trial = self._value(tasks.configure), self._value(tasks.trial) or {}
         status, error = self._verdict(tasks)
         result = VariantResult(

@@ -91,6 +91,10 @@ class Lab:
             "\n".join(f"mkdir -p $(dirname $LAB/{path}); echo {text} > $LAB/{path}" for path, text in files.items())
         )
 
+    def attach_phone(self, port, soc, celsius=30):
+        subprocess.run([*self.prefix, HERE / "lab.sh", "phone", str(port), soc, f"{celsius}000"], check=True)
+        return f"adb://127.0.0.1:{port}"
+
     def processes(self, name):
         return int(self.sh(f"pgrep -cx {name} || true"))
 

@@ -4,6 +4,7 @@
 #   lab.sh setup          unpack Debian packages into $LAB; installs nothing
 #   lab.sh serve RUN      run the devices until stdin closes, with their keys and logs in the folder RUN
 #   lab.sh enter PID RUN COMMAND...    run a command in the lab that process PID serves
+#   lab.sh phone PORT SOC [MILLIDEGREES]    inside: attach one more phone, with its own serial, disk and temperature
 #
 # Inside:
 #   adb server 127.0.0.1:15037, with the phone 127.0.0.1:15555: a real adbd, mksh and toybox; it runs Arm programs too
@@ -88,13 +89,27 @@ mount_devices() {
 wait_for_port() { until ss -Hltn | grep -q ":$1 "; do sleep .05; done; }
 
 start_phone() {
+  local port=$1
   phone() { env -i PATH=/system/bin /usr/sbin/chroot "$PHONE" /system/bin/env LD_PRELOAD=/system/shim.so "$@"; }
   # Without the shim adbd would also listen on vsock, and the loader only warns when a preload fails.
   [ "$(phone /system/bin/printenv LAB_SHIM)" = ok ]
-  phone /usr/lib/android-sdk/platform-tools/adbd &
-  wait_for_port 15555
+  phone ADBD_PORT="$port" /usr/lib/android-sdk/platform-tools/adbd &
+  wait_for_port "$port"
   env "${ADB_SETTINGS[@]}" HOME="$RUN/home" TMPDIR="$RUN" sh -ec \
-    '"$ADB" start-server; "$ADB" connect 127.0.0.1:15555; "$ADB" wait-for-device'
+    '"$ADB" start-server; "$ADB" connect "$0"; "$ADB" -s "$0" wait-for-device' "127.0.0.1:$port"
+}
+
+# In a mount namespace of its own.
+start_another_phone() {
+  sed "s/^ro.serialno=.*/ro.serialno=$1/; s/^ro.soc.model=.*/ro.soc.model=$2/" "$PHONE/system/build.prop" > "$RUN/$1.prop"
+  mount --bind "$RUN/$1.prop" "$PHONE/system/build.prop"
+  local zone=$PHONE/sys/class/thermal/thermal_zone0
+  mkdir -p "$PHONE/sys/class"
+  for folder in data/local/tmp sys/class; do mount -t tmpfs tmpfs "$PHONE/$folder"; done
+  mkdir -p "$zone"
+  echo cpu > "$zone/type"
+  echo "${3:-30000}" > "$zone/temp"
+  start_phone "$1"
 }
 
 start_sshd() {
@@ -152,9 +167,13 @@ inside)
   RUN=$2
   mkdir -p "$RUN/home"
   ip link set lo up
-  { mount_devices; start_phone; start_sshd; } >&2
+  { mount_devices; start_phone 15555; start_sshd; } >&2
   echo ready
   read -r _ || true ;;
+phone) exec unshare -m "$ME" phone-inside "${@:2}" ;;
+phone-inside)
+  RUN=${LAB_RUN:?only inside a lab}
+  start_another_phone "${@:2}" >> "$RUN/log" 2>&1 ;;
 enter)
   init=$(cat "/proc/$2/task/$2/children")
   exec nsenter -t "${init% }" -U -n -m -p --preserve-credentials --wd="$PWD" \

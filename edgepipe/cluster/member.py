@@ -1,0 +1,80 @@
+"""A worker, as one run sees it."""
+
+import contextlib
+import os
+import threading
+from typing import Any
+
+import distributed
+
+from edgepipe.cluster import transfer
+from edgepipe.cluster.equipment import Offer, sdk_token
+from edgepipe.cluster.reception import STAY_SECONDS, Parcel, answer
+from edgepipe.engine.context import Host
+from edgepipe.engine.locks import hold_machine
+from edgepipe.engine.task import Json, Task
+from edgepipe.engine.tree import Blob, digest_of
+from edgepipe.errors import EdgepipeError, TaskError
+
+_CALL_SECONDS = 180
+
+
+class GoneError(TaskError):
+    """A worker did not answer."""
+
+
+class Member:
+    def __init__(self, client: distributed.Client, address: str, run: str, host: Host) -> None:
+        self._client, self.address, self._run, self._host = client, address, run, host
+        self.gone = threading.Event()
+        self._sending = threading.Lock()
+        self._tools: dict[str, dict[str, str]] = {}
+        self.offer: Offer = self.ask("offer")
+        threading.Thread(target=self._keep_in_touch, daemon=True).start()
+
+    def ask(self, method: str, *arguments: object, seconds: float = _CALL_SECONDS) -> Any:
+        """Calls a method of this run's Guest there."""
+        try:
+            if self.gone.is_set():
+                raise OSError
+            given = (self._run, method, Parcel(arguments))
+            replies = self._client.run(answer, *given, workers=[self.address], callback_timeout=seconds)
+        except Exception as error:  # from the network, or from a client that is closing
+            raise GoneError(f"the worker at {self.address} does not answer") from error
+        return replies[self.address].open()
+
+    def url_of(self, device_id: str) -> str | None:
+        return next((url for url, facts in self.offer.devices.items() if facts and facts.id == device_id), None)
+
+    def sdk(self, token: str) -> Json:
+        return next((each for name, each in self.offer.sdks.items() if sdk_token(name, each) == token), None)
+
+    def tools(self, task: Task) -> dict[str, str]:
+        compiler = task.params.get("compiler")
+        question = digest_of([task.needs.tools, task.function, task.params.get("runtime"), compiler])
+        if question not in self._tools:
+            self._tools[question] = self.ask("tools", task, self._host.vault.texts_in(compiler))
+        return self._tools[question]
+
+    def send(self, blobs: list[Blob]) -> None:
+        """Those that it lacks. One job at a time, since several often need the same model."""
+        with self._sending:
+            for message in transfer.messages(self.ask("lacking", blobs)):
+                with hold_machine(alone=False, waiting=lambda: None):
+                    self.ask("write", "inputs", message, transfer.read(self._host.store, message))
+
+    def collect(self, blobs: list[Blob]) -> None:
+        store, name = self._host.store, os.urandom(8).hex()
+        for message in transfer.messages(store.lacking(blobs)):
+            with hold_machine(alone=False, waiting=lambda: None):
+                transfer.write(store, name, message, self.ask("read", message))
+
+    def leave(self) -> None:
+        with contextlib.suppress(EdgepipeError):
+            self.ask("close", seconds=3)
+        self.gone.set()
+
+    def _keep_in_touch(self) -> None:
+        while not self.gone.wait(STAY_SECONDS / 6):
+            with contextlib.suppress(EdgepipeError):
+                self.ask("stay")

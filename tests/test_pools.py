@@ -1,0 +1,93 @@
+"""Several phones under one name."""
+
+import collections
+import math
+
+import pytest
+import zoo
+from hypothesis import given
+from hypothesis import strategies as st
+from project import QUICK, finish, wait_until
+
+from edgepipe.devices.pools import assign
+from edgepipe.errors import InputError
+from edgepipe.manifest.load import load_manifest
+
+SIZES = (st.integers(1, 40), st.integers(2, 9), st.integers())
+
+
+def names(kind, count):
+    return [f"{kind}{number}" for number in range(count)]
+
+
+def pool_project(project, lab, variants, **sections):
+    project.write("net.onnx", zoo.dense())
+    pool = lab.fast_phone(match={"soc": "sm8650"})
+    del pool["url"]
+    runtimes = {"onnxruntime": {"threads": list(range(1, variants + 1))}}
+    project.manifest(
+        model="net.onnx", runtimes=runtimes, devices={"phones": pool}, sdks={"onnxruntime": lab.sdk}, **sections
+    )
+
+
+def seats(answer):
+    return {name: variant["device_id"] for name, variant in answer.variants.items()}
+
+
+@given(*SIZES)
+def test_shares_are_even_and_do_not_depend_on_the_order_of_the_devices(variants, devices, seed):
+    variants, devices = names("v", variants), names("d", devices)
+    chosen = assign(variants, devices, {}, seed)
+    loads = [list(chosen.values()).count(each) for each in devices]
+    assert sum(loads) == len(variants)
+    assert max(loads) - min(loads) <= 1
+    assert assign(variants, devices[::-1], {}, seed) == assign(variants, devices, chosen, seed) == chosen
+
+
+@given(*SIZES)
+def test_a_change_moves_only_the_variants_that_it_must(variants, devices, seed):
+    variants, devices = names("v", variants), names("d", devices)
+    homes = assign(variants, devices, {}, seed)
+    without = assign(variants, devices[1:], homes, seed)
+    assert {each for each in variants if without[each] != homes[each]} == {v for v in variants if homes[v] == "d0"}
+    assert assign(["new", *variants], devices, homes, seed).items() > homes.items()
+    grown = assign(variants, [*devices, "more"], homes, seed)
+    assert max(collections.Counter(grown.values()).values()) == math.ceil(len(variants) / (len(devices) + 1))
+
+
+@pytest.mark.parametrize(
+    ("device", "message"),
+    [({"match": {}}, "give a model or a soc"), ({"match": {"sock": "x"}}, "soc"), ({"optional": True}, "give a url")],
+)
+def test_a_pool_must_say_what_it_wants(project, device, message):
+    project.write("net.onnx", zoo.dense())
+    project.manifest(model="net.onnx", runtimes=["mnn"], devices={"phones": device})
+    with pytest.raises(InputError, match=message):
+        load_manifest(project / "net.yaml")
+
+
+@pytest.mark.long
+def test_variants_spread_over_attached_phones_and_keep_them(project, lab):
+    pool_project(project, lab, variants=2)
+    assert "no device has soc sm8650. Found: edgelab with LAB1" in project.run(status=1)["variants"][0]["error"]
+    assert project.run("--set", "devices.phones.optional=true").statuses == ["skipped"] * 2
+    for port in (15601, 15602):
+        lab.attach_phone(port, "SM8650")
+    homes = seats(first := project.run())
+    assert (first.statuses, len(set(homes.values()))) == (["ok", "ok"], 2)
+    assert {name: first["provenance"]["devices"][name]["id"] for name in homes} == homes
+    assert "spread over 2 devices" in str(first["notes"])
+    for name, device in homes.items():
+        assert seats(project.run("--only", name)) == {name: device}
+
+    # One goes while it is timed.
+    slow = ("--set", "benchmark={processes: 2, min_seconds: 1}")
+    process = project.start("run", "net.yaml", "--json", *QUICK, *slow)
+    wait_until(lambda: lab.processes("runner") == 2)
+    lab.sh(r"kill -9 $(ss -Hltnp 'sport = :15602' | grep -o 'pid=[0-9]*' | cut -d= -f2 | sort -u)")
+    moved = finish(process)
+    assert (moved.statuses, len(set(seats(moved).values()))) == (["ok", "ok"], 1)
+    assert [len(each["latency_ms"]["samples"]) for each in moved["variants"]] == [2, 2]
+    assert "lost its device, and started again on another" in str(moved["notes"])
+    lab.attach_phone(15602, "SM8650")
+    assert seats(project.run()) == homes
