@@ -117,7 +117,7 @@ def _by_photo(file: str, data: Json, names: Sequence[str]) -> list[tuple[_Image,
 def number_categories(
     categories: list[Json],
     used: set[int],
-    classes: list[str] | None,
+    classes: list[str],
     count: int | None,
     offset: int | None,
     notes: list[str],
@@ -127,10 +127,11 @@ def number_categories(
     if offset is not None:
         if min(used) + offset < 0 or (count and max(used) + offset >= count):
             raise InputError(
-                f"with `label_offset`, the categories run from {min(used) + offset} to {max(used) + offset}"
+                f"with `label_offset`, the categories run from {min(used) + offset} to {max(used) + offset}, "
+                "past the model's classes"
             )
         return {category: category + offset for category in used}
-    by_name = zip(names, find_classes(names.values(), classes or []), strict=True)
+    by_name = zip(names, find_classes(names.values(), classes), strict=True)
     named = {category: number for category, number in by_name if number is not None}
     if used <= named.keys():
         return named
@@ -143,4 +144,7 @@ def number_categories(
         return in_order
     if classes:
         raise InputError(unknown("class", names[min(used - named.keys())], classes))
-    raise InputError(f"there are {len(names)} categories, and the model has {count or 'unnamed'} classes")
+    raise InputError(
+        f"there are {len(names)} categories, and the model has {count or 'an unknown number of'} classes; name those "
+        "in `model.classes`, or set `label_offset`"
+    )

@@ -15,21 +15,20 @@ _NO_VALUE = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 
 def points_from_table(table: str, text: str, names: Sequence[str]) -> list[Json]:
     above, matches, file_column = match_rows(table, text, names)
-    width = max(len(_cells(row, file_column)) for _, row in matches)
-    columns = next(filter(None, (_named_columns(row, file_column, width) for row in reversed(above))), None)
+    rows = [(name, Row(row.line, _cells(row, file_column))) for name, row in matches]
+    used = {column for _, row in rows for column, cell in enumerate(row.cells) if cell} - {file_column}
+    width = max(used, default=0) + 1
+    named = next(filter(None, (_named_columns(row, file_column, width) for row in reversed(above))), None)
     labels = []
-    for name, row in matches:
-        cells = _cells(row, file_column)
-        if not columns:
-            used = [column for column, cell in enumerate(cells) if cell and column != file_column]
-            cells = [cells[column] for column in range(used[0], used[-1] + 1) if column != file_column] if used else []
-            if len(cells) % 2:
-                raise InputError(
-                    f"{table}:{row.line}: expected x and y for each point, not {len(cells)} values; where there are "
-                    "other columns too, add a header that calls the points x0, y0, x1 and so on"
-                )
-        pairs = columns or [(column, column + 1) for column in range(0, len(cells), 2)]
-        points = [_point(f"{table}:{row.line}", [Row(row.line, cells).cell(each) for each in pair]) for pair in pairs]
+    for name, row in rows:
+        columns = [column for column in sorted(used) if column < len(row.cells)]
+        if not named and len(columns) % 2:
+            raise InputError(
+                f"{table}:{row.line}: expected x and y for each point, not {len(columns)} values; where there are "
+                "other columns too, add a header that calls the points x0, y0, x1 and so on"
+            )
+        pairs = named or zip(columns[::2], columns[1::2], strict=True)
+        points = [_point(f"{table}:{row.line}", [row.cell(x), row.cell(y)]) for x, y in pairs]
         labels.append((name, row, points if any(points) else []))
     return [{"points": points} for points in one_for_each(table, names, labels)]
 

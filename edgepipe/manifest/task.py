@@ -11,7 +11,7 @@ Positive = Annotated[float, Field(gt=0)]
 Index = Annotated[int, Field(ge=0)]
 
 _ANCHORS = {"ultraface": {"strides": [8, 16, 32, 64], "sizes": [[10, 16, 24], [32, 48], [64, 96], [128, 192, 256]]}}
-_SPLIT_KEYS = ("boxes", "scores", "box", "anchors", "background")
+_SPLIT_KEYS = ("boxes", "scores", "class_ids", "box", "anchors", "background")
 _KEYS = {
     "raw": (),
     "classification": ("output",),
@@ -51,11 +51,12 @@ class ModelTask(Section):
     )
     boxes: str | None = Field(None, description="The output with four numbers for each box.")
     scores: str | None = Field(None, description="The output with each box's score for each class.")
+    class_ids: str | None = Field(None, description="The output with each box's class, where it has one score.")
     box: Literal["xyxy", "yxyx", "cxcywh"] = Field("xyxy", description="What the four numbers in `boxes` are.")
     anchors: Annotated[Anchors, ShortForm(_named_anchors, lambda _: {"enum": list(_ANCHORS)})] | None = Field(
         None, description="`boxes` holds offsets from these, as in SSD."
     )
-    background: bool | None = Field(None, description="Whether the first score is for no object. Default: detected.")
+    background: Literal["first", "last", "none"] | None = Field(None, description="Which score is for no object.")
     activation: Literal["sigmoid", "softmax"] | None = Field(None, description="For a detector that gives logits.")
     min_score: Annotated[float, Field(gt=0, le=1)] = Field(0.25, description="The least score of a detection.")
     nms_iou: Share = Field(0.45, description="Boxes of one class that overlap by more are the same object.")

@@ -71,7 +71,7 @@ def decoding(builder: Builder, task: Task, samples: str) -> Task:
         task,
         params=task.params | settings,
         inputs=task.inputs | {"transforms": Output(samples, TRANSFORMS)} | classes,
-        values=task.values | {"inputs": Value(MODEL, "inputs")},
+        values=task.values | {side: Value(MODEL, side) for side in ("inputs", "outputs")},
         after=(*task.after, plan_output_names(builder, model), *builder.guard(("evaluation", "label_offset"))),
     )
 
@@ -102,7 +102,9 @@ def plan_score(
 def plan_output_names(builder: Builder, model: Model) -> str:
     manifest = builder.manifest
     named: list[tuple[Keys, str]] = [
-        (("model", "task", key), name) for key in ("output", "boxes", "scores") if (name := getattr(model.task, key))
+        (("model", "task", key), name)
+        for key in ("output", "boxes", "scores", "class_ids")
+        if (name := getattr(model.task, key))
     ]
     named += [(("gates", "outputs", name), name) for name in manifest.gates.outputs]
     for label, entry in manifest.runtimes.items():

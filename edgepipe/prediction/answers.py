@@ -6,8 +6,7 @@ from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT
 from edgepipe.errors import InputError, TaskError
-from edgepipe.runner.tensors import read_samples
-from edgepipe.tasks.decoder import open_decoder, read_transforms
+from edgepipe.tasks.decoder import open_decoder, read_outputs, read_transforms
 
 
 def decode(context: Context) -> Made:
@@ -15,7 +14,7 @@ def decode(context: Context) -> Made:
     decoder, answers = open_decoder(context, "outputs"), []
     made = {OUT: context.folder / "answers.json"}
     members = sorted(context.inputs["files"].files) if "files" in context.inputs else None
-    pairs = zip(read_samples(context.path("outputs")), read_transforms(context), strict=True)
+    pairs = zip(read_outputs(context), read_transforms(context), strict=True)
     for number, (sample, transform) in enumerate(pairs):
         try:
             answer = decoder.answer(sample, transform)

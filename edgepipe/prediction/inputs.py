@@ -1,5 +1,6 @@
 """The files that the user asks about."""
 
+import posixpath
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,10 +25,12 @@ def read_sources(inputs: Sequence[str | Path]) -> list[Source]:
         raise InputError("name at least one photo or tensor to predict")
     sources = []
     for text in map(str, inputs):
+        if not text:
+            raise InputError("an input's name is empty")
         try:
-            source = parse_source(text or "\0", Path.cwd(), without_credentials(text))
+            source = parse_source(text, Path.cwd(), without_credentials(text))
         except ValueError as error:
-            raise InputError(f"{without_credentials(text)}: {error}" if text else "an input's name is empty") from None
+            raise InputError(f"{without_credentials(text)}: {error}") from None
         if source.scheme is Scheme.PATH and (reason := missing(source)):
             raise InputError(reason.removesuffix("; paths start from the file that names them"))
         sources.append(source)
@@ -59,9 +62,9 @@ def gather(probe: Probe) -> Result:
         Tree(tree.root, {name: tree.files[name] for name in each.samples})
         for tree, each in zip(trees, found, strict=True)
     )
-    samples = {files[name].digest: number for number, name in enumerate(sorted(files))}
+    samples = {(posixpath.basename(name), files[name]): number for number, name in enumerate(sorted(files))}
     order = [
-        [position, name.partition("/")[2], samples[tree.files[name].digest]]
+        [position, name.partition("/")[2], samples[posixpath.basename(name), tree.files[name]]]
         for position, (tree, each) in enumerate(zip(trees, found, strict=True))
         for name in each.samples
     ]

@@ -144,7 +144,10 @@ def why_unchecked(judged: dict[str, Likeness], has_metric_gates: bool) -> str | 
 def _metric_failures(gates: dict[str, Json], scores: dict[str, float], reference: dict[str, float]) -> Iterator[str]:
     for name, gate in gates.items():
         if name not in scores:
-            raise InputError(f"gates.metrics.{name}: there are no labels to score it with; add `evaluation.labels`")
+            other = f", or gate {name}_vs_float" * (f"{name}_vs_float" in reference)
+            raise InputError(
+                f"gates.metrics.{name}: there are no labels to score it with; add `evaluation.labels`{other}"
+            )
         if name not in reference and gate.keys() & {"max_drop", "max_rise"}:
             raise InputError(f"gates.metrics.{name}: there is no float model to compare with; add `model.reference`")
         score, base = scores[name], reference.get(name)

@@ -16,7 +16,7 @@ from edgepipe.errors import InputError
 from edgepipe.results.offsets import find_offset
 from edgepipe.runner.tensors import Sample, map_samples, read_samples
 from edgepipe.tasks.classification import Classification
-from edgepipe.tasks.decoder import Decoder, open_decoder, read_transforms
+from edgepipe.tasks.decoder import Decoder, open_decoder, read_outputs, read_transforms
 
 T = TypeVar("T")
 
@@ -95,7 +95,7 @@ def score(context: Context) -> Made:
     transforms, scores = read_transforms(context), dict[str, float]()
 
     def beside(others: Iterable[T]) -> Iterator[tuple[Sample, Json, T]]:
-        return zip(read_samples(context.path("outputs")), transforms, others, strict=True)
+        return zip(read_outputs(context), transforms, others, strict=True)
 
     if found.get("truth"):
         scores |= decoder.score(each for each in beside(found["truth"]) if each[2] is not None)

@@ -1,5 +1,6 @@
 """One score for each class."""
 
+import functools
 import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -26,6 +27,16 @@ def probabilities(scores: Array) -> Array:
 class Classification(Decoder):
     def settle(self, trusted: Sample) -> None:
         self._output = self.options["output"] or next(iter(trusted))
+        self._trusted = trusted
+
+    @functools.cached_property
+    def _names(self) -> list[str]:
+        """Only when they are asked for, since scoring needs none."""
+        count = self.class_scores(self._trusted).size
+        return output_names(self.classes, count, self.label_offset) if self.classes else []
+
+    def settled(self) -> Json:
+        return super().settled() | {"output": self._output, "names": self._names}
 
     def class_scores(self, sample: Sample) -> Array:
         output = sample[self._output]
@@ -42,7 +53,7 @@ class Classification(Decoder):
         if not np.isfinite(shares).all():
             raise TaskError(f"{self._output} holds NaN or infinity")
         top = np.argsort(-scores, kind="stable")[:_TOP].tolist()
-        names = output_names(self.classes, scores.size, self.label_offset) if self.classes else None
+        names = self._names or None
         return {"classes": [{"index": index, "name": names and names[index], "score": shares[index]} for index in top]}
 
     def draw(self, canvas: "Canvas", answer: Json) -> None:

@@ -1,9 +1,10 @@
 """What every task does with a model's outputs."""
 
 import json
+import math
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,8 @@ import numpy as np
 from edgepipe.data.classes import read_classes
 from edgepipe.engine.context import Context
 from edgepipe.engine.task import Json
-from edgepipe.errors import InputError, some_of
+from edgepipe.errors import GateError, InputError, some_of
+from edgepipe.measure.ports import is_fixed
 from edgepipe.runner.tensors import Array, Sample, read_samples
 from edgepipe.tasks.catalog import TASKS
 
@@ -57,6 +59,10 @@ class Decoder(ABC):
     def answer(self, sample: Sample, transform: Json) -> Json:
         """Fields of a `Prediction`."""
 
+    def settled(self) -> Json:
+        """For `export`: its options with nothing left open, and the name of each class that an answer can have."""
+        return self.options | {"names": []}
+
     def draw(self, canvas: "Canvas", answer: Json) -> None:
         raise NotImplementedError
 
@@ -95,8 +101,8 @@ class Decoder(ABC):
 
     def units_of(self, name: str, coordinates: Array, default: str) -> str:
         """Unless they are stated, the values must look like the default's."""
-        finite = np.abs(coordinates[np.isfinite(coordinates)])
-        if not self.options["units"] and finite.any():
+        finite = np.abs(coordinates[np.isfinite(coordinates) & (coordinates != 0)])  # unused rows are zeros
+        if not self.options["units"] and finite.size:
             large = np.percentile(finite, 75) > _SLACK
             if large != (default == "pixels"):
                 raise InputError(
@@ -110,6 +116,16 @@ def open_decoder(context: Context, trusted: str) -> Decoder:
     """`trusted` names the input with the float model's outputs or, without those, the variant's."""
     kind: type[Decoder] = pkgutil.resolve_name(TASKS[context.params["task"]["name"]].decoder)
     return kind(context, next(read_samples(context.path(trusted))))
+
+
+def read_outputs(context: Context) -> Iterator[Sample]:
+    """A variant's, which no decoder could read were they of another size than the model's."""
+    shapes = {each["name"]: each["shape"] for each in context.values["outputs"] if is_fixed(each["shape"])}
+    for sample in read_samples(context.path("outputs")):
+        for name, shape in shapes.items():
+            if sample[name].size != math.prod(shape):
+                raise GateError(f"{name} has shape {list(sample[name].shape)}, and the model's own is {shape}")
+        yield sample
 
 
 def read_transforms(context: Context) -> list[Json]:

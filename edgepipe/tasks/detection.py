@@ -25,12 +25,19 @@ class Detection(Decoder):
     def settle(self, trusted: Sample) -> None:
         with np.errstate(all="ignore"):
             self._head = find_head(self, trusted)
+        self._names = shown_names(self._head.classes)
+
+    def settled(self) -> Json:
+        head, size = self._head, self.frame().size.tolist()
+        found = {"names": self._names, "count": head.count, "units": head.units, "size": size}
+        return super().settled() | head.settled() | found
 
     def _detect(self, sample: Sample, transform: Json, least: float, best_class_only: bool = False) -> list[Json]:
         """Best first, in the photo's pixels."""
         frame, limit = self.frame(transform), self.options["max_detections"]
         with np.errstate(all="ignore"):
-            boxes, scores = self._head.read(sample, frame)
+            boxes, scores = self._head.read(sample)
+            boxes = frame.to_pixels(boxes.reshape(-1, 2), self._head.units).reshape(-1, 4)
         wanted = (scores >= least) & (
             np.isfinite(boxes).all(1, keepdims=True) & (boxes[:, 2:] > boxes[:, :2]).all(1, keepdims=True)
         )
@@ -53,7 +60,7 @@ class Detection(Decoder):
         if spoilt := [name for name, array in sample.items() if np.isnan(array).any()]:
             raise TaskError(f"{spoilt[0]} holds NaN")
         found = self._detect(sample, transform, self.options["min_score"], best_class_only=True)
-        names = self.classes and shown_names(self.classes)
+        names = self._names or None
         return {"detections": [each | {"name": names and names[each["index"]]} for each in found]}
 
     def draw(self, canvas: "Canvas", answer: Json) -> None:
@@ -65,7 +72,7 @@ class Detection(Decoder):
             raise InputError("no evaluation photo has an object in it; add some that do")
         used = {each["category"] for each in objects}
         numbers = number_categories(
-            labels[0]["categories"], used, self.classes, self._head.count, self.label_offset, notes
+            labels[0]["categories"], used, self._head.classes, self._head.count, self.label_offset, notes
         )
         return [
             [

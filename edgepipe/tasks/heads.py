@@ -1,39 +1,48 @@
 """Reads a detector's outputs, in any of the known styles, as boxes with a score for each class."""
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 
+from edgepipe.engine.task import Json
 from edgepipe.errors import InputError
 from edgepipe.runner.tensors import Array, Sample
 from edgepipe.tasks.boxes import anchor_grid, from_anchors, to_corners
-from edgepipe.tasks.decoder import Decoder, Frame, listed, softmax
+from edgepipe.tasks.decoder import Decoder, listed, softmax
 
 _LEADING = {"yolov8": 4, "yolov5": 5}  # the columns before the classes
 _STYLES = "yolov5 (with objectness), yolov8 or yolov10 (corners, score and class)"
 _ROUNDING = 0.02  # of an int8 probability
-_BACKGROUND = "background"
+_MOST_CLASSES = 10_000
+_OBJECTS = {"first": slice(1, None), "last": slice(-1), "none": slice(None)}  # by where the background is
 
 
-class Head:
-    """`count` is the number of classes, without a background; yolov10's outputs do not show it."""
-
-    count: int | None
+class Head(ABC):
+    units: str
+    count: int | None  # of classes, without a background; class numbers do not show it
     needs_suppression = True
 
     def __init__(self, decoder: Decoder) -> None:
         self._decoder, self._options = decoder, decoder.options
+        self.classes = decoder.classes or []
+        self.count = len(self.classes) or None
 
-    def read(self, sample: Sample, frame: Frame) -> tuple[Array, Array]:
-        """Corners in the input's pixels, and a row of scores for each."""
-        raise NotImplementedError
+    @abstractmethod
+    def read(self, sample: Sample) -> tuple[Array, Array]:
+        """Corners in `units`, and a row of scores for each."""
+
+    @abstractmethod
+    def settled(self) -> Json:
+        """What it found of the outputs."""
 
     def _rows(self, sample: Sample, name: str) -> Array:
-        rows = self._decoder.first_of_batch(sample[name])
-        rows = rows[:, None] if rows.ndim == 1 else rows
-        rows = rows.reshape(rows.shape[-2:]) if set(rows.shape[:-2]) == {1} else rows
-        rows = rows[:, 0] if rows.ndim == 3 and rows.shape[1] == 1 else rows
+        output = sample[name]
+        rows = self._decoder.first_of_batch(output) if output.ndim > 2 else np.atleast_2d(output).astype(np.float64)
+        if rows.ndim == 3 and 1 in rows.shape[:2]:
+            rows = rows.squeeze(rows.shape.index(1))
         if rows.ndim != 2:
             raise InputError(
-                f"{name} has shape {list(sample[name].shape)}, not a row for each box; export the model with its boxes "
+                f"{name} has shape {list(output.shape)}, not a row for each box; export the model with its boxes "
                 "decoded, or use `metrics` of your own"
             )
         return rows
@@ -42,6 +51,17 @@ class Head:
         if self._options["activation"] == "sigmoid":
             return np.asarray(1 / (1 + np.exp(-scores)))
         return softmax(scores) if self._options["activation"] else scores
+
+    def _by_class(self, scores: Array, numbers: Array) -> Array:
+        """From a column of scores and one of class numbers. A number that is no class scores nothing."""
+        count = self.count or min(_MOST_CLASSES, np.nan_to_num(numbers).max(initial=0) + 1)
+        return np.asarray(scores * (np.rint(numbers) == np.arange(count)))
+
+    def _check_numbers(self, what: str, numbers: Array) -> None:
+        if stray := set(numbers.ravel().tolist()) - set(range(self.count or _MOST_CLASSES)):
+            raise InputError(
+                f"{what} holds {min(stray):.4g}, which is no class; check `model.task` and `model.classes`"
+            )
 
     def _check_scores(self, name: str, scores: Array) -> None:
         if (scores < -_ROUNDING).any() or (scores > 1 + _ROUNDING).any():
@@ -62,69 +82,68 @@ class Yolo(Head):
     def __init__(self, decoder: Decoder, trusted: Sample) -> None:
         super().__init__(decoder)
         self._name = decoder.output_in(trusted, "the boxes")
-        shape, named = self._rows(trusted, self._name).shape, len(decoder.classes or ())
-        style = self._options["style"]
-        widths = {"yolov10": 6} | {each: leading + named for each, leading in _LEADING.items() if named}
-        # There are more boxes than classes, unless the class list or the style shows otherwise.
-        fitting = [widths[style]] if style in widths else [] if style else list(widths.values()) * bool(named)
-        self._transposed = shape[1] not in fitting and (shape[0] in fitting or shape[0] < shape[1])
+        self._style, self._transposed = self._find_style(self._rows(trusted, self._name).shape)
         rows = self._table(trusted)
-        width = rows.shape[1]
-        if not style:
-            styles = [each for each in widths if widths[each] == width] if named else list(_LEADING)
-            styles = ["yolov8"] if self._transposed and (not named or "yolov8" in styles) else styles
-            style = styles[0] if len(styles) == 1 else None
-        if not style or width != widths.get(style, width) or width <= _LEADING.get(style, 0):
-            classes = f" and the {named} of `model.classes`" * bool(named)
-            raise InputError(
-                f"{self._name} has {width} numbers for each box; set `model.task.style` to what fits that{classes}: "
-                + _STYLES
-            )
-        self._style, self.needs_suppression = style, style in _LEADING
-        self.count = width - _LEADING[style] if style in _LEADING else named or None
-        if style not in _LEADING and ((rows[:, 5] % 1 != 0) | (rows[:, 5] < 0) | (rows[:, 5] >= (named or 1e5))).any():
-            raise InputError(f"the last column of {self._name} is no class number; set `model.task.style`: {_STYLES}")
-        self._check_scores(self._name, self._activated(rows[:, 4:] if style in _LEADING else rows[:, 4:5]))
-        self._units = decoder.units_of(self._name, rows[:, :4][rows[:, :4].any(1)], "pixels")
+        self._width = rows.shape[1]
+        if self._style in _LEADING:
+            self.count = self._width - _LEADING[self._style]
+        else:
+            self.needs_suppression = False
+            self._check_numbers(f"the last column of {self._name}", rows[:, 5])
+        self._check_scores(self._name, self._activated(rows[:, 4:] if self._style in _LEADING else rows[:, 4:5]))
+        self.units = decoder.units_of(self._name, rows[:, :4], "pixels")
+
+    def _find_style(self, shape: tuple[int, ...]) -> tuple[str, bool]:
+        """Also whether the boxes run along the last axis."""
+        stated = self._options["style"]
+
+        def fits(style: str, transposed: bool) -> bool:
+            width = shape[not transposed]
+            if style not in _LEADING:
+                return width == 6 and not transposed
+            return width == _LEADING[style] + self.count if self.count else width > _LEADING[style]
+
+        # Where either axis would do, there are more boxes than classes.
+        for transposed in (shape[0] < shape[1], shape[0] >= shape[1]):
+            styles = [each for each in ([stated] if stated else [*_LEADING, "yolov10"]) if fits(each, transposed)]
+            if transposed and "yolov8" in styles:  # the others are not exported that way round
+                return "yolov8", True
+            if len(styles) == 1:
+                return styles[0], transposed
+            if styles:
+                break
+        classes = f" and the {self.count} names in `model.classes`" * bool(self.count)
+        raise InputError(f"{self._name} is {list(shape)}; set `model.task.style` to what fits that{classes}: {_STYLES}")
+
+    def settled(self) -> Json:
+        return {"style": self._style, "output": self._name, "transposed": self._transposed, "width": self._width}
 
     def _table(self, sample: Sample) -> Array:
         rows = self._rows(sample, self._name)
         return rows.T if self._transposed else rows
 
-    def read(self, sample: Sample, frame: Frame) -> tuple[Array, Array]:
+    def read(self, sample: Sample) -> tuple[Array, Array]:
         rows = self._table(sample)
         if self._style == "yolov10":
-            classes = np.rint(np.nan_to_num(rows[:, 5:])).clip(0, (self.count or 1e4) - 1)
-            scores = self._activated(rows[:, 4:5]) * (classes == np.arange(classes.max(initial=0) + 1))
-        else:
-            scores = self._activated(rows[:, 4:])
-            scores = scores[:, :1] * scores[:, 1:] if self._style == "yolov5" else scores
-        corners = to_corners(rows[:, :4], "xyxy" if self._style == "yolov10" else "cxcywh")
-        return frame.to_pixels(corners.reshape(-1, 2), self._units).reshape(-1, 4), scores
+            return rows[:, :4], self._by_class(self._activated(rows[:, 4:5]), rows[:, 5:])
+        scores = self._activated(rows[:, 4:])
+        return to_corners(rows[:, :4], "cxcywh"), scores[:, :1] * scores[:, 1:] if self._style == "yolov5" else scores
 
 
 class BoxesAndScores(Head):
     def __init__(self, decoder: Decoder, trusted: Sample) -> None:
         super().__init__(decoder)
         self._boxes, self._scores = self._names(trusted)
-        boxes, scores = self._rows(trusted, self._boxes), self._activated(self._rows(trusted, self._scores))
+        boxes, scores = self._rows(trusted, self._boxes), self._activated(self._beside_boxes(trusted, self._scores))
         if boxes.shape != (len(scores), 4):
             raise InputError(
                 f"the model gives {listed(trusted)}; `model.task.boxes` must name [boxes, 4], and its `scores` "
                 "[boxes, classes]"
             )
         self._check_scores(self._scores, scores)
-        self._background = self._has_background(scores)
-        self.count = scores.shape[1] - self._background
-        if decoder.classes and self._background and len(decoder.classes) == scores.shape[1]:
-            decoder.classes = decoder.classes[1:]
-        if not self.count or len(decoder.classes or range(self.count)) != self.count:
-            raise InputError(
-                f"{self._scores} has {self.count} classes{' and a background' * self._background}; "
-                "check `model.classes` and `model.task.background`"
-            )
+        self._settle_classes(trusted, scores)
         if anchors := self._options["anchors"]:
-            self._grid, self._units = anchor_grid(anchors, decoder.frame().size), "fraction"
+            self._grid, self.units = anchor_grid(anchors, decoder.frame().size), "fraction"
             if len(self._grid) != len(boxes):
                 raise InputError(f"model.task.anchors makes {len(self._grid)} boxes, but the model gives {len(boxes)}")
             return
@@ -134,32 +153,70 @@ class BoxesAndScores(Head):
                 f"many boxes in {self._boxes} end before they start. Set `model.task.box`; or for offsets its "
                 "`anchors`, as in `anchors: ultraface`"
             )
-        self._units = decoder.units_of(self._boxes, boxes, "fraction")
+        self.units = decoder.units_of(self._boxes, boxes, "fraction")
+
+    def settled(self) -> Json:
+        return {"style": "boxes_scores", "boxes": self._boxes, "scores": self._scores, "background": self._background}
 
     def _names(self, trusted: Sample) -> tuple[str, str]:
         boxes, scores = self._options["boxes"], self._options["scores"]
         fours = [name for name, each in trusted.items() if each.shape[-1:] == (4,) and name != scores]
         boxes = boxes or (fours[0] if len(fours) == 1 else None)
-        others = [name for name in trusted if name != boxes]
+        others = [name for name in trusted if name not in (boxes, self._options["class_ids"])]
         if not (boxes and (scores or len(others) == 1)):
             raise InputError(f"the model gives {listed(trusted)}; under `model.task`, name its `boxes` and `scores`")
         return boxes, scores or others[0]
 
-    def _has_background(self, scores: Array) -> bool:
-        if self._options["background"] is not None:
-            return bool(self._options["background"])
-        classes = self._decoder.classes or [""]
-        if _BACKGROUND in classes[0].casefold() or (classes[0] and len(classes) == scores.shape[1] - 1):
-            return True
-        # Scores that add up to 1 leave no other way to say that a box is empty.
-        return scores.shape[1] > 1 and bool(np.allclose(scores.sum(1), 1, atol=_ROUNDING * 5))
+    def _beside_boxes(self, sample: Sample, name: str) -> Array:
+        rows = self._rows(sample, name)
+        return rows if len(rows) == len(self._rows(sample, self._boxes)) else rows.T
 
-    def read(self, sample: Sample, frame: Frame) -> tuple[Array, Array]:
-        boxes, anchors = self._rows(sample, self._boxes), self._options["anchors"]
-        corners = (
-            from_anchors(boxes, self._grid, anchors["variances"])
-            if anchors
-            else to_corners(boxes, self._options["box"])
-        )
-        scores = self._activated(self._rows(sample, self._scores))[:, int(self._background) :]
-        return frame.to_pixels(corners.reshape(-1, 2), self._units).reshape(-1, 4), scores
+    def _settle_classes(self, trusted: Sample, scores: Array) -> None:
+        columns, self._background = scores.shape[1], "none"
+        if numbers := self._options["class_ids"]:
+            if columns != 1 or trusted[numbers].size != trusted[self._scores].size:
+                raise InputError(
+                    f"the model gives {listed(trusted)}; `class_ids` needs one class and one score for each box"
+                )
+            self._check_numbers(numbers, trusted[numbers])
+            return
+        twins = [
+            name for name, each in trusted.items() if each.shape == trusted[self._scores].shape and name != self._scores
+        ]
+        if columns == 1 and twins and self.count != 1:
+            raise InputError(
+                f"{self._scores} has one score for each box. If {twins[0]} has their classes, name it as "
+                "`model.task.class_ids`; if there is only one class, name that in `model.classes`"
+            )
+        self._background = self._options["background"] or self._find_background(scores)
+        self.count = scores[:, _OBJECTS[self._background]].shape[1]
+        if len(self.classes) == columns:
+            self.classes = self.classes[_OBJECTS[self._background]]
+        if not self.count or len(self.classes) not in (0, self.count):
+            raise InputError(
+                f"{self._scores} has {self.count} classes{' and a background' * (self.count < columns)}; "
+                "check `model.classes` and `model.task.background`"
+            )
+
+    def _find_background(self, scores: Array) -> str:
+        if self.classes and "background" in self.classes[0].casefold():
+            return "first"
+        # Scores that add up to 1 leave no other way to say that a box is empty, as most are.
+        if scores.shape[1] > 1 and np.allclose(scores.sum(1), 1, atol=5 * _ROUNDING):
+            if np.median(scores[:, 0]) < 0.5:
+                raise InputError(
+                    f"the scores in {self._scores} add up to 1, but the first does not seem to be for no object; "
+                    "set `model.task.background` to first, last or none"
+                )
+            return "first"
+        return "first" if self.count == scores.shape[1] - 1 else "none"
+
+    def read(self, sample: Sample) -> tuple[Array, Array]:
+        boxes, scores = self._rows(sample, self._boxes), self._activated(self._beside_boxes(sample, self._scores))
+        if numbers := self._options["class_ids"]:
+            scores = self._by_class(scores, self._beside_boxes(sample, numbers))
+        else:
+            scores = scores[:, _OBJECTS[self._background]]
+        if anchors := self._options["anchors"]:
+            return from_anchors(boxes, self._grid, anchors["variances"]), scores
+        return to_corners(boxes, self._options["box"]), scores

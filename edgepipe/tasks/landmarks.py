@@ -35,6 +35,10 @@ class Landmarks(Decoder):
         if self._pair and max(self._pair) >= self._count:
             raise InputError(f"model.task.normalize_by: the model's points count from 0 to {self._count - 1}")
 
+    def settled(self) -> Json:
+        found = {"output": self._output, "units": self._units, "count": self._count}
+        return super().settled() | found | {"size": self.frame().size.tolist()}
+
     def _values(self, sample: Sample) -> Array:
         values, order = self.first_of_batch(sample[self._output]), self.options["order"]
         return values.reshape(2, -1).T if order == "xxyy" else values.reshape(-1, len(order) // 2)[:, :2]
@@ -60,7 +64,7 @@ class Landmarks(Decoder):
             if len(label["points"]) != self._count:
                 raise InputError(
                     f"{transform['file']} has {len(label['points'])} points, but the model gives {self._count}; "
-                    "where a table has other columns too, add a header that calls the points x0, y0, x1 and so on"
+                    "where a table has other columns too, name only the points with x and y in its header: x0, y0, x1…"
                 )
         points = np.array([_as_array(label["points"]) for label in labels])
         if np.nanmax(np.abs(points)) <= 1.5:
