@@ -13,6 +13,8 @@ from edgepipe.diagnosis.taps import spread_over
 from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import Json
+from edgepipe.models.plugins import plugins_beside
+from edgepipe.models.sessions import host_options
 from edgepipe.runner.tensors import Array, Sample
 
 _MOST_SAMPLES = 100
@@ -59,9 +61,9 @@ def _better_ways(context: Context, name: str, settings: Json, samples: dict[int,
     labels = json.loads(context.path("labels").read_text())
     if not labels["are_classes"]:
         return
-    session = onnxruntime.InferenceSession(
-        context.readable("model", "model/model.onnx"), providers=["CPUExecutionProvider"]
-    )
+    model_file = context.readable("model", "model/model.onnx")
+    options = host_options(plugins_beside(model_file), context.cores)
+    session = onnxruntime.InferenceSession(model_file, options, providers=["CPUExecutionProvider"])
     shape = samples[0][name].shape
     stated = context.params["inputs"].get(name, {}).get("layout") or ("nchw" if shape[1] in (1, 3) else "nhwc")
     axis = 1 if stated.lower() == "nchw" else 3

@@ -85,7 +85,7 @@ def expand_variants(
                     continue
                 elif variant.untouched and variant.convert_args and ready and ready.precision:
                     report((*at, "convert"), f"{ready.name} runs as it is, so no converter takes these; remove them")
-                elif fault := _method_fault(variant, runtime):
+                elif fault := _method_fault(variant, runtime, entry):
                     report((*at, "quantize") if entry.quantize else ("quantize",), fault)
                     break
                 elif variant.precision in QUANTIZED and not variant.untouched and nodes.get("calibration") is None:
@@ -98,7 +98,7 @@ def expand_variants(
     return list(variants.values())
 
 
-def _method_fault(variant: Variant, runtime: Runtime) -> str | None:
+def _method_fault(variant: Variant, runtime: Runtime, entry: RuntimeEntry) -> str | None:
     method = variant.quantize.method
     if variant.precision not in QUANTIZED or variant.untouched:
         return None
@@ -107,6 +107,8 @@ def _method_fault(variant: Variant, runtime: Runtime) -> str | None:
         return None if is_own else f"{runtime.name} calibrates itself, with min/max; give it `quantize: vendor`"
     if method == "vendor" and not runtime.has_calibrator:
         return f"{runtime.name} has no calibrator that edgepipe can install; give it another method"
+    if method == "vendor" and entry.plugins:
+        return "a vendor's calibrator loads no `plugins`; choose another method"
     if method == "vendor" and variant.quantize.keep_float:
         return "a vendor's calibrator takes no `keep_float`; choose another method"
     return None
@@ -124,6 +126,9 @@ def _entry_faults(
             yield ("devices", index), unknown("device", device, devices)
     if entry.convert.args and not runtime.has_converter:
         yield ("convert",), f"{runtime.name} reads the model as it is, and has no converter to take these"
+    if entry.plugins and not runtime.loads_plugins:
+        yield ("plugins",), f"{runtime.name} cannot load operators from a plugin; {runtime.instead_of_plugins}"
+    yield from unknown_steps([(("plugins", index), each) for index, each in enumerate(entry.plugins or ())], nodes)
     for key in ("threads", "cores"):
         if runtime.vendor_runner and getattr(entry, key):
             yield (key,), f"{runtime.name} chooses its own {key}; remove this"

@@ -16,6 +16,7 @@ from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT, Json
 from edgepipe.engine.tree import digest_of
 from edgepipe.errors import InputError, TaskError
+from edgepipe.models.plugins import plugins_in
 from edgepipe.runtimes.registry import runtime_named
 from edgepipe.toolchains.choice import NATIVE, PARTS
 from edgepipe.toolchains.elf import unmet
@@ -110,6 +111,8 @@ class Runner:
         inputs, signature = self._context.inputs, self._context.values["signature"]
         names: Json = {side: [tensor["name"] for tensor in signature[side]] for side in ("inputs", "outputs")}
         names["output_shapes"] = {each["name"]: each["shape"] for each in signature["outputs"]}
+        folder = model.removesuffix(self._runtime.model_file.partition("/")[2])
+        names["plugins"] = [folder + each for each in plugins_in(inputs["model"])]
         made_by = digest_of([settings, "runtime" in inputs and inputs["runtime"].digest])[:16]
         return {"model": model, "state": f"{self.device.state_folder(inputs['model'])}/{made_by}", **names, **settings}
 

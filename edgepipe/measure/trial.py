@@ -9,6 +9,7 @@ from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT
 from edgepipe.errors import TaskError
 from edgepipe.measure.jobs import run_job
+from edgepipe.models.plugins import PLUGINS, plugins_in
 from edgepipe.runtimes.registry import runtime_named
 from edgepipe.runtimes.runtime import QUANTIZED
 
@@ -26,6 +27,7 @@ def try_model(context: HostContext) -> Made:
         "precision": setup["precision"],
         "threads": setup["threads"],
         "settings": finished.report["settings"],
+        **({PLUGINS: plugins} if (plugins := plugins_in(context.inputs["model"])) else {}),
         **context.values["signature"],
     }
     target = context.folder / OPTIONS_FILE
@@ -40,10 +42,10 @@ def count_int8(context: Context) -> Made:
     """The share of multiply-accumulates in int8, or None where the trace does not show it."""
     runtime = runtime_named(context.params["runtime"])
     model = context.readable("model", runtime.model_file)
-    counts = pkgutil.resolve_name(runtime.count_macs)(context.copy(TRACE), model)
+    counts = runtime.count_macs and pkgutil.resolve_name(runtime.count_macs)(context.copy(TRACE), model)
     if counts and not counts[0]:
         raise TaskError(
             f"{runtime.name} runs none of this model's multiplications in int8, so its numbers would be those "
             "of float. It may have no int8 form of these layers. Check `keep_float`, or ask for fp32 only."
         )
-    return Made(value=counts and counts[0] / counts[1])
+    return Made(value=counts[0] / counts[1] if counts else None)

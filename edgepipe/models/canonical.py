@@ -1,7 +1,9 @@
 """Any float ONNX to the canonical one: fixed shapes, a known opset, folded constants and named nodes."""
 
 import os
+import re
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,8 @@ from edgepipe.models.graph import (
     spell_out_defaults,
 )
 from edgepipe.models.opsets import pin_opset
+from edgepipe.models.plugins import PLUGINS, plugins_beside
+from edgepipe.models.sessions import host_options
 from edgepipe.models.shapes import check_names, fix_shapes
 
 MAX_SINGLE_FILE = 1 << 30  # protobuf stops at 2 GB, and tools add to a model as they work
@@ -47,7 +51,15 @@ def make_canonical(context: Context) -> Made:
     target.mkdir()
     name = context.inputs["model"].root
     prepared = _prepare(context, name, work)
-    model = _fold(name, prepared, target / "model.onnx")
+    try:
+        model = _fold(name, prepared, target / "model.onnx")
+    except InputError:
+        # Only a model that needs them gets them, so a plugin that replaces a kernel is checked against the stock one.
+        if PLUGINS not in context.inputs:
+            raise
+        context.inputs[PLUGINS].copy_to(target, context.locate)
+        model = _fold(name, prepared, target / "model.onnx")
+        model.graph.value_info.extend(_custom_tensors(model.graph, target / "model.onnx"))
     prune(model.graph)
     name_every_node(model.graph)
     spell_out_defaults(model.graph)
@@ -119,19 +131,36 @@ def _require_inference_mode(name: str, graph: onnx.GraphProto) -> None:
 
 def _fold(name: str, source: Path, target: Path) -> onnx.ModelProto:
     """ONNX Runtime's basic level uses standard operators only. The weights stay in a file, out of memory."""
-    options = onnxruntime.SessionOptions()
+    options = host_options(plugins_beside(target))
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(target)
     options.add_session_config_entry("session.optimized_model_external_initializers_file_name", _WEIGHTS)
     options.add_session_config_entry("session.disable_prepacking", "1")
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
     try:
         onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     except Exception as error:
         reason = str(error).replace(str(source), name).replace(f"{source.parent}/", "")
+        if "is not a registered function/op" in reason:
+            raise InputError(
+                f"ONNX Runtime lacks an operator of {name}: {reason.rpartition('Fatal error: ')[2]}; "
+                "name its source or its library in `runtimes.onnxruntime.plugins`"
+            ) from None
         raise InputError(f"ONNX Runtime cannot load {name} with these input shapes: {reason}") from None
     return onnx.load(target, load_external_data=False)
+
+
+def _custom_tensors(graph: onnx.GraphProto, file: Path) -> Iterator[onnx.ValueInfoProto]:
+    """What custom operators write. Only ONNX Runtime knows its type and shape, and tells them only of outputs."""
+    custom = {name for node in graph.node if not onnx.defs.has(node.op_type, node.domain) for name in node.output}
+    custom -= {"", *(each.name for each in (*graph.output, *graph.value_info))}
+    extra = onnx.ModelProto(graph=onnx.GraphProto(output=[onnx.ValueInfoProto(name=name) for name in sorted(custom)]))
+    with open(file, "ab") as appending:
+        appending.write(extra.SerializeToString())
+    session = onnxruntime.InferenceSession(file, host_options(plugins_beside(file)), ["CPUExecutionProvider"])
+    for each in session.get_outputs():
+        if each.name in custom and (match := re.fullmatch(r"tensor\((\w+)\)", each.type)):
+            element = onnx.TensorProto.DataType.Value(match[1].upper())
+            yield onnx.helper.make_tensor_value_info(each.name, element, each.shape or None)
 
 
 def _signature(name: str, graph: onnx.GraphProto) -> dict[str, Any]:

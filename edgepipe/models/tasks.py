@@ -10,6 +10,7 @@ from edgepipe.engine.tree import Tree
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError, some_of
 from edgepipe.models.formats import CAFFE, ONNX, READY_FORMATS, TENSORFLOW, TFLITE, TIMM, format_of
+from edgepipe.models.plugins import PLUGINS
 from edgepipe.sources.local import missing
 from edgepipe.sources.source import Scheme, Source
 from edgepipe.sources.tasks import fetch_beside
@@ -65,12 +66,13 @@ def describe_tasks(model: ModelSource, vault: Vault, layers: bool = False, after
     return [file_task(MODEL_FILE, model, after), convert, describe]
 
 
-def import_task(model: ModelSource, vault: Vault) -> Task:
+def import_task(model: ModelSource, vault: Vault, plugins: Output | None) -> Task:
+    settings = {"shapes": model.shapes, "outputs": model.outputs}
     return Task(
         MODEL,
         f"{__name__}:plan_import",
         Kind.PROBE,
-        params=model.place(vault) | {"settings": {"shapes": model.shapes, "outputs": model.outputs}},
+        params=model.place(vault) | {"settings": settings, PLUGINS: plugins and [plugins.task, plugins.name]},
         values={"external_files": Value(DESCRIPTION, "external_files"), "found": Value(MODEL_FILE)},
     )
 
@@ -126,6 +128,8 @@ def plan_import(probe: Probe) -> Result:
     for position, relative in enumerate(probe.values["external_files"]):
         inputs[f"weights-{position}"], fetching = beside(probe, relative)
         tasks += fetching
+    if plugins := probe.params[PLUGINS]:
+        inputs[PLUGINS] = Output(*plugins)
     importing = Task(
         "import model",
         f"{__package__}.canonical:make_canonical",

@@ -9,6 +9,7 @@ from edgepipe.models.tasks import MODEL
 from edgepipe.planning.builder import Builder
 from edgepipe.planning.data import calibration_samples
 from edgepipe.planning.devices import RunnerTasks, plan_soc
+from edgepipe.planning.plugins import with_plugins, without_plugins
 from edgepipe.planning.quantization import FloatSource, plan_fingerprints, plan_recipe
 from edgepipe.planning.vendors import plan_option_files
 from edgepipe.runtimes.registry import runtime_named
@@ -35,7 +36,7 @@ def plan_conversion(
         libraries=Value(runner.bundle, "libraries") if runner.bundle else None,
         precision=variant.precision,
         convert_args=variant.convert_args,
-        canonical=canonical,
+        canonical=without_plugins(builder, canonical),
         recipe=source.recipe,
         calibration=lambda: Output(calibration_samples(builder)),
         soc=lambda: plan_soc(builder, runner.device),
@@ -47,7 +48,7 @@ def plan_conversion(
         sdk=runner.sdk,
     )
     model, making = runtime.model_tasks(request)
-    ids = {} if canonical.task == MODEL else _ids_apart(making, canonical.task)
+    ids = {} if canonical.task == MODEL else _ids_apart(making, request.canonical.task)
     after = builder.guard(("runtimes", variant.label))
 
     def now(task: str) -> str:
@@ -68,7 +69,7 @@ def plan_conversion(
             )
         )
     builder.noting.append(now(model.task))
-    return Output(now(model.task), model.name)
+    return with_plugins(builder, variant, runner.device, Output(now(model.task), model.name))
 
 
 def _ids_apart(tasks: list[Task], source: str) -> dict[str, str]:

@@ -9,6 +9,7 @@ from edgepipe.models.formats import MNN, NCNN
 from edgepipe.models.ready import READY, ready_tasks, stand_in_task
 from edgepipe.models.tasks import ONNX_FILE, ModelSource, describe_tasks, import_task
 from edgepipe.planning.builder import Builder
+from edgepipe.planning.plugins import plan_host_plugins
 from edgepipe.planning.vendors import plan_sdk, require_sdks
 from edgepipe.runtimes.registry import adopter_of, readers_of
 from edgepipe.sources.source import Scheme, Source
@@ -56,7 +57,8 @@ def plan_model(builder: Builder, model: Model, ready: Ready | None) -> bool:
             return False
     # A reference is not imported for a file that cannot be read.
     after = (*builder.guard(*_SETTINGS), *([READY] if ready else []))
-    builder.add(*describe_tasks(source, builder.vault, after=after), import_task(source, builder.vault))
+    builder.add(*describe_tasks(source, builder.vault, after=after))
+    builder.add(import_task(source, builder.vault, plan_host_plugins(builder)))
     builder.noting.append(ONNX_FILE)
     return True
 

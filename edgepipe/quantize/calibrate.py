@@ -14,6 +14,8 @@ from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT
 from edgepipe.errors import TaskError
 from edgepipe.models.graph import opset_of
+from edgepipe.models.plugins import plugins_beside
+from edgepipe.models.sessions import host_options
 from edgepipe.quantize.outline import Outline
 from edgepipe.quantize.recipe import ANSWERS, HELD_OUT
 from edgepipe.quantize.statistics import Seen, write_statistics
@@ -83,11 +85,9 @@ class _Observer:
 def calibrate(context: Context) -> Made:
     model_file, count = context.copy("model") / "model.onnx", context.values["count"]
     observers, answer_names = _add_observers(model_file, count)
-    options = onnxruntime.SessionOptions()
     # One thread for each sample scales better, and gives the same ranges on any number of cores.
-    options.intra_op_num_threads = 1
+    options = host_options(plugins_beside(model_file), threads=1)
     options.enable_mem_pattern = False
-    options.log_severity_level = 3
     session = onnxruntime.InferenceSession(model_file, options, providers=["CPUExecutionProvider"])
     names = [*answer_names, *(name for each in observers for name in each.outputs)]
 

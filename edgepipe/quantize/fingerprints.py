@@ -11,6 +11,8 @@ from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT
 from edgepipe.errors import TaskError
+from edgepipe.models.plugins import plugins_beside
+from edgepipe.models.sessions import host_options
 from edgepipe.quantize.recipe import Recipe
 from edgepipe.runner.tensors import Array, Sample, read_samples, write_samples
 
@@ -36,9 +38,8 @@ def take_fingerprints(context: Context) -> Made:
     extra.graph.output.extend(each for each in floats if each.name not in known)
     with open(model_file, "ab") as file:
         file.write(extra.SerializeToString())
-    options = onnxruntime.SessionOptions()
+    options = host_options(plugins_beside(model_file))
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = onnxruntime.InferenceSession(model_file, options, providers=["CPUExecutionProvider"])
     # A blank one would leave many tensors alike.
     sample = max(read_samples(context.path("samples")), key=lambda each: sum(np.unique(x).size for x in each.values()))

@@ -1,6 +1,7 @@
 """A float model with its weights as arrays, so that many versions of it can be run without being written."""
 
 import copy
+import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -11,6 +12,8 @@ import onnxruntime
 from onnx import numpy_helper
 
 from edgepipe.models.graph import keep_only, reads
+from edgepipe.models.plugins import PLUGINS, plugins_beside
+from edgepipe.models.sessions import host_options
 from edgepipe.quantize.outline import WEIGHTED, Outline
 from edgepipe.runner.tensors import Array
 
@@ -37,6 +40,7 @@ class Network:
         del whole.graph.initializer[:]
         self._model = onnx.ModelProto.FromString(whole.SerializeToString())  # which frees the weights' first copy
         self.graph = self._model.graph
+        self._plugins = plugins_beside(path)
 
     def copy(self) -> Self:
         """Arrays are shared, so replace them and never change them."""
@@ -61,7 +65,7 @@ class Network:
         return Outline(self._with(_stub).graph)
 
     def session(self, extra_outputs: Iterable[str] = ()) -> Any:
-        model, options = self._with(_stub), onnxruntime.SessionOptions()
+        model, options = self._with(_stub), host_options(self._plugins)
         own = {each.name for each in model.graph.output}
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in extra_outputs if name not in own)
         large = [each.name for each in model.graph.initializer if each.external_data]
@@ -69,7 +73,6 @@ class Network:
         options.add_external_initializers(large, values)
         options.add_session_config_entry("session.disable_quant_qdq", "1")  # the rounding is simulated in float
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-        options.intra_op_num_threads, options.log_severity_level = 1, 3
         providers, untouched = ["CPUExecutionProvider"], ["WeightBiasQuantization"]
         return onnxruntime.InferenceSession(
             model.SerializeToString(), options, providers, disabled_optimizers=untouched
@@ -79,6 +82,8 @@ class Network:
         """As the canonical model is kept: with `apart`, the weights are in a second file."""
         model = self._with(lambda name, values: numpy_helper.from_array(values, name))
         onnx.save(model, folder / "model.onnx", save_as_external_data=apart, location="model.onnx.data")
+        if self._plugins:
+            shutil.copytree(self._plugins[0].parent, folder / PLUGINS)
 
     def _with(self, tensor_of: Any) -> onnx.ModelProto:
         model = copy.deepcopy(self._model)

@@ -50,7 +50,7 @@ def make_recipe(context: Context) -> Made:
             if after.strain < before.strain:
                 recipe = repaired
                 for each, folder in zip(networks, folders, strict=True):
-                    each.save(folder, apart=len(context.inputs["model"].files) > 1)
+                    each.save(folder, apart="model/model.onnx.data" in context.inputs["model"].files)
                 history |= {"cosine_when_repaired": after.cosine, **recipe.history}
                 notes = [_note(context.params["for"], history)]
     outputs[OUT].write_text(json.dumps(dataclasses.asdict(recipe) | {"history": {"method": method, **history}}))

@@ -26,6 +26,7 @@ class Setup:
     options: dict[str, Any]
     state: str = ""  # a file that outlives the process, for what speeds up the next start
     output_shapes: dict[str, list[int] | None] = field(default_factory=dict)  # None where only a run can tell
+    plugins: list[str] = field(default_factory=list)  # libraries to load before the model
     profile: bool = False  # every inference is to record the time of each layer
 
 

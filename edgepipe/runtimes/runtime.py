@@ -100,8 +100,10 @@ class Runtime:
     # The value of the task that makes that tree is the file's signature, or None where it is the canonical model's.
     model_tasks: Callable[[ModelRequest], tuple[Output, list[Task]]]
     adapter: str | None  # for the Python runner
-    sdk: NativeSdk | None  # None with a `vendor_runner`
-    count_macs: str  # (the adapter's trace, the model) -> multiply-accumulates (in int8, in all), or None
+    sdk: NativeSdk | None  # None with a `vendor_runner`, or with the Python runner alone
+    count_macs: str = ""  # (the adapter's trace, the model) -> multiply-accumulates (in int8, in all), or None
+    loads_plugins: bool = False  # its adapters load the setup's `plugins`, which lie beside the model's file
+    instead_of_plugins: str = "remove this, or use onnxruntime, which can"
     calibrates_itself: bool = False  # always
     has_calibrator: bool = False  # for `method: vendor`, which gives its request no recipe
     rounds_around_zero: bool = False  # its int8 has no zero points, and only at the inputs of weighted layers
@@ -111,11 +113,6 @@ class Runtime:
     ready: ReadyFormat | None = None
     hardware_lacks: Callable[[str, str, Facts], str | None] = lambda backend, precision, facts: None
     vendor_runner: VendorRunner | None = None  # it chooses its own threads and cores
-
-    @property
-    def adapter_folder(self) -> str:
-        """A runtime may run through another one's adapters."""
-        return self.adapter.split(".")[2] if self.adapter else self.name
 
     def backends(self, stated: list[str] | None) -> list[str]:
         return stated or [next(filter(self.backend_named, GENERIC_BACKENDS))]

@@ -26,12 +26,11 @@ _BUILD_CORES = 16
 
 
 def choose_runner(probe: Probe) -> Result:
-    params, chooser = probe.params, _Chooser(probe)
+    params, chooser = probe.params, Chooser(probe)
     platform, lack = chooser.platform, why_no_python(chooser.platform)
-    sdk = next(filter(None, map(params["sdks"].get, (platform.key, platform.os, "any"))), None)
     if "platform" in probe.values and not platform.glibc:
         lack = lack or "the wheels need glibc"
-    kind = params["runner"] or (NATIVE if lack or sdk or params["has_toolchain"] else PYTHON)
+    kind = params["runner"] or (NATIVE if lack or chooser.stated_sdk or params["has_toolchain"] else PYTHON)
     runtime = runtime_named(params["runtime"])
     if runtime.adapter is None:
         kind = NATIVE
@@ -42,7 +41,7 @@ def choose_runner(probe: Probe) -> Result:
         kind = PYTHON
     if kind == PYTHON and lack:
         raise InputError(f"{params['device']} cannot use the Python runner: {lack}. Set its `runner: native`.")
-    inputs, values = chooser.python() if kind == PYTHON else chooser.native(sdk)
+    inputs, values = chooser.python() if kind == PYTHON else chooser.native()
     summary = {"kind": kind, "device": params["device"], "platform": dataclasses.asdict(platform)}
     chooser.add(f"assemble {params['runtime']}", "choice:assemble", summary, inputs, values, kind=Kind.PROBE)
     return Result(then=tuple(chooser.tasks))
@@ -62,11 +61,13 @@ def bundled(device: str, platform: Platform, trees: dict[str, Tree], value: Json
     return Result({part: Tree(part, {}) for part in (*PARTS, "project")} | trees, value)
 
 
-class _Chooser:
+class Chooser:
     def __init__(self, probe: Probe) -> None:
         self._params, self._host = probe.params, probe.host
         self._runtime = runtime_named(probe.params["runtime"])
         self.platform = Platform(**(probe.params["target"] or probe.values["platform"]))
+        keys = (self.platform.key, self.platform.os, "any")
+        self.stated_sdk: Json = next(filter(None, map(probe.params["sdks"].get, keys)), None)
         self.tasks: list[Task] = []
 
     def add(
@@ -102,30 +103,38 @@ class _Chooser:
             "support": self._wheel("numpy", self.platform.python),
         }, {}
 
-    def native(self, stated_sdk: Json) -> tuple[dict[str, Output], dict[str, Value]]:
-        vault, name = self._host.vault, self._runtime.name
-        for message in filter(None, (self._params["toolchain_unset"], stated_sdk and stated_sdk["unset"])):
-            raise InputError(vault.reveal(message))
+    def compiler_params(self) -> Json:
+        """Only what changes the binaries, so that devices of one kind share them."""
+        vault = self._host.vault
+        if unset := self._params["toolchain_unset"]:
+            raise InputError(vault.reveal(unset))
         compiler = find_compiler(self.platform, json.loads(vault.reveal(self._params["toolchain"])))
-        # Only what changes the binaries, so that devices of one kind share them.
-        shared = {"platform": {"os": self.platform.os, "arch": self.platform.arch}, **compiler.as_params(self._host)}
-        inputs, places = {}, {}
-        if stated_sdk:
-            source = Source.reveal(stated_sdk["source"], vault)
-            shown, inputs["sdk"] = {"shown": vault.conceal(str(source))}, self._fetch(source)
-            if stated_sdk["cmake"]:
-                params, needs = shared | {"options": stated_sdk["cmake"]}, Needs(cores=_BUILD_CORES, memory_mb=2000)
-                built = self.add(
-                    f"build {name}", "cmake:build_project", params, {"source": inputs["sdk"]}, hints=shown, needs=needs
-                )
-                inputs["built"] = Output(built)
-        else:
-            shown = {"shown": vault.conceal(f"{name}'s release")}
-            for number, (released, path) in enumerate(official_release(self._runtime, self.platform)):
-                if released:
-                    inputs[str(number)], places[str(number)] = self._fetch(released), path
-                else:
-                    inputs[str(number)] = self._wheel(path, ".".join(map(str, OLDEST_PYTHON)))
+        return {"platform": {"os": self.platform.os, "arch": self.platform.arch}, **compiler.as_params(self._host)}
+
+    def sdk_files(self, stated: Json) -> tuple[dict[str, Output], dict[str, str], Json]:
+        """The inputs, the `places` and the hints of a task in sdks.py. With no SDK stated, they are the release's."""
+        vault, inputs, places = self._host.vault, {}, {}
+        if stated:
+            if stated["unset"]:
+                raise InputError(vault.reveal(stated["unset"]))
+            source = Source.reveal(stated["source"], vault)
+            return {"sdk": self._fetch(source)}, {}, {"shown": vault.conceal(str(source))}
+        for number, (released, path) in enumerate(official_release(self._runtime, self.platform)):
+            if released:
+                inputs[str(number)], places[str(number)] = self._fetch(released), path
+            else:
+                inputs[str(number)] = self._wheel(path, ".".join(map(str, OLDEST_PYTHON)))
+        return inputs, places, {"shown": vault.conceal(f"{self._runtime.name}'s release")}
+
+    def native(self) -> tuple[dict[str, Output], dict[str, Value]]:
+        name, shared = self._runtime.name, self.compiler_params()
+        inputs, places, shown = self.sdk_files(self.stated_sdk)
+        if self.stated_sdk and self.stated_sdk["cmake"]:
+            params, needs = shared | {"options": self.stated_sdk["cmake"]}, Needs(cores=_BUILD_CORES, memory_mb=2000)
+            built = self.add(
+                f"build {name}", "cmake:build_project", params, {"source": inputs["sdk"]}, hints=shown, needs=needs
+            )
+            inputs["built"] = Output(built)
         shared["runtime"] = name
         sdk = self.add(f"prepare the {name} SDK", "sdks:prepare_sdk", shared | {"places": places}, inputs, hints=shown)
         parts = {part: Output(sdk, part) for part in ("include", "lib")}
@@ -135,7 +144,7 @@ class _Chooser:
         program = self.add(
             f"compile the {name} runner", "makefile:compile_runner", shared, {"project": project}, needs=Needs(cores=2)
         )
-        trees = {"program": Output(program), "runtime": parts["lib"], "project": project}
+        trees = {"program": Output(program), "runtime": parts["lib"], "project": project, "aars": Output(sdk, "aars")}
         return trees, {"program": Value(program), "sdk": Value(sdk)}
 
     def _fetch(self, source: Source) -> Output:

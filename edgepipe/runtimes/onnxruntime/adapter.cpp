@@ -169,6 +169,9 @@ class OnnxRuntime : public Adapter {
     for (const std::string& key : entries_.keys()) {
       check(api->AddSessionConfigEntry(made, key.c_str(), entries_[key].text().c_str()));
     }
+    for (const std::string& path : setup_.has("plugins") ? setup_["plugins"].texts() : std::vector<std::string>()) {
+      check(api->RegisterCustomOpsLibrary_V2(made, path.c_str()), "load the plugin " + path.substr(path.rfind('/') + 1));
+    }
     return {made, api->ReleaseSessionOptions};
   }
 

@@ -124,6 +124,11 @@ class OnnxRuntimeAdapter:
         options.log_severity_level = 3
         for key, value in self._entries.items():
             options.add_session_config_entry(key, value)
+        for library in self._setup.plugins:
+            try:
+                options.register_custom_ops_library(library)
+            except Exception as error:
+                raise RunnerError(f"ONNX Runtime cannot load the plugin {Path(library).name}: {error}") from None
         return options
 
     def _load(self, options: Any) -> Any:

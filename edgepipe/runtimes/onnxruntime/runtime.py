@@ -46,4 +46,5 @@ RUNTIME = Runtime(
     sdk=NativeSdk("onnxruntime_c_api.h", "onnxruntime", (), _RELEASES),
     count_macs=f"{__package__}.operators:count_macs",
     has_calibrator=True,
+    loads_plugins=True,
 )

@@ -18,6 +18,7 @@ RUNTIME = Runtime(
     adapter=None,
     sdk=None,
     count_macs=f"{__package__}.dlc:count_macs",
+    instead_of_plugins="name its own packages in `options.udo_packages`",
     calibrates_itself=True,
     ready=ReadyFormat(DLC, f"{__package__}.ready:adopt"),
     hardware_lacks=hardware_lacks,

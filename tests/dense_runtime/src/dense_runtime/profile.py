@@ -1,0 +1,3 @@
+from edgepipe.profiling.profiler import Profiler
+
+PROFILER = Profiler(("cpu",), "it has no other backend")
