@@ -2,8 +2,11 @@
 
 import dataclasses
 import json
+import math
+import random
 from collections import defaultdict
 
+import numpy as np
 import pytest
 import yaml
 import zoo
@@ -18,8 +21,9 @@ from edgepipe.planning.variants import VariantTasks
 from edgepipe.results.document import Accuracy, ModelFile, Status, VariantResult
 from edgepipe.results.latency import summarize
 from edgepipe.tuning.document import Stage
+from edgepipe.tuning.doubts import doubts
 from edgepipe.tuning.lines import manifest_lines
-from edgepipe.tuning.ranking import doubts, frontier
+from edgepipe.tuning.ranking import frontier
 from edgepipe.tuning.search import Search
 from edgepipe.tuning.space import Space, kept_axes
 
@@ -133,14 +137,21 @@ def test_the_space_follows_the_device_and_keeps_what_the_command_line_fixes(proj
 
 
 class MadeUpPhone:
-    """In place of the engine. `latency` gets a variant, and whether the timing is a full one."""
+    """In place of the engine. `latency` gets a variant, and whether the timing is a full one.
 
-    def __init__(self, latency, throttled=()):
+    `noise` gets a variant and how many processes came before. It gives how many times slower its runs are, and
+    "disturbed" or "throttled" where the device would show that.
+    """
+
+    def __init__(self, latency, noise=lambda variant, clock: (1, None)):
         self.outcomes = defaultdict(lambda: Outcome(None, State.RAN))
-        self._latency, self._throttled = latency, throttled
+        self._latency, self._noise, self._processes = latency, noise, {}
 
     def quick_timing(self, tasks, checked, limits, turn):
-        return f"try {tasks.variant.id}"
+        return f"try{turn} {tasks.variant.id}"
+
+    def timed_again(self, tasks, attempt):
+        return dataclasses.replace(tasks, timings=[f"time{attempt} {tasks.variant.id}"])
 
     def read(self, tasks):
         variant = tasks.variant
@@ -148,9 +159,19 @@ class MadeUpPhone:
         cosine, size = (0.98, 100) if variant.precision == "int8" else (1, 400)
         result.model, result.accuracy = ModelFile(None, size, "", None), Accuracy("real", 9, cosine, 1, {}, {}, {})
         if tasks.timings:
-            milliseconds = self._latency(variant, tasks.timings == [f"time {variant.id}"])
-            result.latency_ms = summarize([[milliseconds]], throttled=variant.id in self._throttled)
+            times, signs = zip(*(self._process(variant, task) for task in tasks.timings), strict=True)
+            result.latency_ms = summarize(list(times), "disturbed" in signs, "throttled" in signs)
+            result.waiting_share = 0.7 * ("disturbed" in signs)
+            if result.latency_ms.median > (variant.gates.max_latency_ms or math.inf):
+                result.status = Status.GATE_FAILED
         return result
+
+    def _process(self, variant, task):
+        if task not in self._processes:
+            slowdowns, sign = self._noise(variant, len(self._processes))
+            runs = self._latency(variant, task.startswith("time")) * np.atleast_1d(slowdowns)
+            self._processes[task] = runs.tolist(), sign
+        return self._processes[task]
 
 
 def usual_latency(variant, in_full=False):
@@ -160,11 +181,15 @@ def usual_latency(variant, in_full=False):
     return one_thread / variant.threads**0.8 * (1 if variant.cores else 1.1)
 
 
-def search_phone(project, phone):
-    space, variants = space_of(project, ["backend"], runtimes=["mnn"], calibration="photos")
+def search_phone(project, phone, **sections):
+    space, variants = space_of(project, ["backend"], runtimes=["mnn"], calibration="photos", **sections)
     tasks = [VariantTasks(each, trial="load", gate="judge", timings=[f"time {each.id}"]) for each in variants]
     search = Search(phone, space.loaded.manifest, tasks)
     return search, [task.split()[-1] for step in search.steps() for task in step if " " in task]
+
+
+def doubts_of(search):
+    return list(doubts(search.candidates, search.winner))
 
 
 def test_the_search_finds_the_best_without_timing_what_cannot_catch_up(project):
@@ -176,7 +201,7 @@ def test_the_search_finds_the_best_without_timing_what_cannot_catch_up(project):
     assert all("cannot catch up" in each.reason for each in search.candidates if each.variant.id not in timed)
     best = frontier([each.result for each in search.ranked()])
     assert [each.id for each in best] == ["phone/mnn/cpu/int8/t4/big", "phone/mnn/cpu/fp16/t4/big"]
-    assert not list(doubts(best[0], [each.result for each in search.ranked()[1:]], [], search.bounds))
+    assert not doubts_of(search)
 
 
 def test_a_leader_that_was_lucky_loses_when_it_is_measured_afresh(project):
@@ -187,25 +212,64 @@ def test_a_leader_that_was_lucky_loses_when_it_is_measured_afresh(project):
     assert search.winner.variant.id == "phone/mnn/cpu/int8/t4/big"  # which the lucky one had ruled out
 
 
+BEST = "phone/mnn/cpu/int8/t4/big"
+
+
+def crowded(variant):
+    """One thread takes its turns, while several stall each other."""
+    return 3 if variant.threads == 1 else 20, "disturbed"
+
+
 def test_a_throttled_timing_drops_nothing_and_puts_the_winner_in_doubt(project):
     anchor = "phone/mnn/cpu/int8/t1/big"
-    phone = MadeUpPhone(lambda variant, _: 900 if variant.id == anchor else usual_latency(variant), [anchor])
+    phone = MadeUpPhone(usual_latency, lambda variant, _: (30, "throttled") if variant.id == anchor else (1, None))
     search, _ = search_phone(project, phone)
-    winner, *rivals = (each.result for each in search.ranked())
-    assert winner.id == "phone/mnn/cpu/int8/t4/big"
-    assert list(doubts(winner, rivals, [], search.bounds)) == [
-        f"{anchor} may be faster, but ran disturbed or throttled"
-    ]
+    assert search.winner.variant.id == BEST
+    (doubt,) = doubts_of(search)
+    assert doubt.startswith(f"{anchor} may be faster, but other programs or throttling")
 
 
-def test_more_threads_that_were_disturbed_put_the_winner_in_doubt_however_slow_they_were(project):
-    search, _ = search_phone(project, MadeUpPhone(usual_latency))
-    winner, *rivals = (each.result for each in search.ranked())
-    crowded = next(each for each in rivals if each.id.endswith("int8/t8"))
-    crowded.latency_ms.disturbed = True
-    assert list(doubts(winner, rivals, [], search.bounds)) == [
-        f"{crowded.id} may be faster, but ran disturbed or throttled"
-    ]
+def test_a_device_that_stays_busy_gets_a_guess_that_says_so(project):
+    search, timed = search_phone(project, MadeUpPhone(usual_latency, lambda variant, _: crowded(variant)))
+    assert search.winner.variant.threads == 1
+    assert "kept holding up the timings" in doubts_of(search)[0]
+    assert len(timed) < 2 * len(search.candidates)
+
+    # One run in three finds the device quiet.
+    phone = MadeUpPhone(usual_latency, lambda variant, _: ([1, *[crowded(variant)[0]] * 2], "disturbed"))
+    search, _ = search_phone(project, phone)
+    assert (search.winner.variant.id, bool(doubts_of(search))) == (BEST, True)
+
+
+@pytest.mark.parametrize("gates", [{}, {"max_latency_ms": 10}])
+def test_whichever_timings_are_held_up_a_winner_is_right_or_in_doubt(project, gates):
+    sure = 0
+    for seed in range(30):
+        draw = random.Random(seed)
+        start = draw.randrange(30)
+        busy = {*range(start, start + draw.randrange(12)), *draw.sample(range(60), draw.randrange(12))}
+        phone = MadeUpPhone(
+            usual_latency, lambda variant, clock, busy=busy: crowded(variant) if clock in busy else (1, None)
+        )
+        search, _ = search_phone(project, phone, gates=gates)
+        if not doubts_of(search):
+            assert search.winner.variant.id == BEST, seed
+            sure += 1
+    assert sure >= 27  # it measures again, rather than give up
+
+
+def test_no_one_process_that_was_slow_without_a_sign_changes_the_winner(project):
+    _, timed = search_phone(project, MadeUpPhone(usual_latency))
+    for slow in range(len(timed)):
+        phone = MadeUpPhone(usual_latency, lambda _, clock, slow=slow: (1.9 if clock == slow else 1, None))
+        search, _ = search_phone(project, phone)
+        assert (search.winner.variant.id, doubts_of(search)) == (BEST, []), slow
+
+
+def test_a_runtime_that_cannot_take_the_method_is_searched_in_float_alone(project):
+    _, variants = space_of(project, runtimes=["ncnn", "mnn"], calibration="photos", quantize="vendor")
+    assert {each.label for each in variants if each.precision == "int8"} == {"mnn"}
+    assert {each.label for each in variants} == {"ncnn", "mnn"}
 
 
 @pytest.mark.parametrize("second_threads", [1, 2])

@@ -53,7 +53,9 @@ def _row(entrant: Entrant, device: DeviceTuning) -> dict[str, str | None]:
     elif variant.status is Status.UNCHECKED:
         outcome = cells["status"]
     elif variant.id == device.winner:
-        outcome = click.style("winner", fg="green", bold=True)
+        outcome = (
+            click.style("best guess", fg="yellow") if device.doubts else click.style("winner", fg="green", bold=True)
+        )
     else:
         outcome = "frontier" if variant.id in device.frontier else "dropped" if latency else "cannot catch up"
     if latency and latency.is_upper_bound:
@@ -76,8 +78,10 @@ def _reasons(device: DeviceTuning) -> Iterator[str]:
 
 def _verdict(device: DeviceTuning) -> Iterator[str]:
     if not device.winner:
-        yield click.style(f"No winner on {device.device}: {device.why_none}.", fg="yellow", bold=True)
-        return
-    heading = f"Fastest on {device.device}: {device.winner}{', in doubt' * bool(device.doubts)}"
-    yield click.style(heading, fg="yellow" if device.doubts else "green", bold=True)
+        heading = f"No winner on {device.device}: {device.why_none}."
+    elif device.doubts:
+        heading = f"Cannot tell which is fastest on {device.device}. The best guess is {device.winner}."
+    else:
+        heading = f"Fastest on {device.device}: {device.winner}"
+    yield click.style(heading, fg="green" if device.winner and not device.doubts else "yellow", bold=True)
     yield from (f"  {doubt}" for doubt in device.doubts)

@@ -15,7 +15,7 @@ from edgepipe.manifest.nodes import Keys, Problem, Table, problem_at
 from edgepipe.manifest.ready import Ready, ready_format
 from edgepipe.manifest.schema import Gates, Manifest, Quantize, RuntimeEntry
 from edgepipe.manifest.validation import validate
-from edgepipe.runtimes.registry import find_runtime, runtime_names
+from edgepipe.runtimes.registry import find_runtime, runtime_named, runtime_names
 from edgepipe.runtimes.runtime import GENERIC_BACKENDS, QUANTIZED, Runtime
 from edgepipe.sources.source import Source
 
@@ -79,16 +79,17 @@ def expand_variants(
                     report(at, f"{variant.id} comes up twice; remove the repeated value")
                     break
                 variants[variant.id] = variant
+                is_quantized_here = variant.precision in QUANTIZED and not variant.untouched
                 if variant.impossible and not variant.from_lists:
                     report((*at, "precision"), variant.impossible)
                 elif variant.impossible:
                     continue
                 elif variant.untouched and variant.convert_args and ready and ready.precision:
                     report((*at, "convert"), f"{ready.name} runs as it is, so no converter takes these; remove them")
-                elif fault := _method_fault(variant, runtime, entry):
+                elif is_quantized_here and (fault := quantize_fault(manifest, label)):
                     report((*at, "quantize") if entry.quantize else ("quantize",), fault)
                     break
-                elif variant.precision in QUANTIZED and not variant.untouched and nodes.get("calibration") is None:
+                elif is_quantized_here and nodes.get("calibration") is None:
                     report(
                         (*at, "precision"),
                         f"{variant.precision} needs real inputs; add `calibration: {{source: FOLDER}}`",
@@ -98,10 +99,11 @@ def expand_variants(
     return list(variants.values())
 
 
-def _method_fault(variant: Variant, runtime: Runtime, entry: RuntimeEntry) -> str | None:
-    method = variant.quantize.method
-    if variant.precision not in QUANTIZED or variant.untouched:
-        return None
+def quantize_fault(manifest: Manifest, label: str) -> str | None:
+    """Why the label's runtime cannot quantize in the way that the manifest asks for."""
+    entry = manifest.runtimes[label]
+    runtime, quantize = runtime_named(entry.runtime or label), _overlay(manifest.quantize, entry.quantize)
+    method = quantize.method
     if runtime.calibrates_itself:
         is_own = method in ("auto", "minmax", "vendor")
         return None if is_own else f"{runtime.name} calibrates itself, with min/max; give it `quantize: vendor`"
@@ -109,7 +111,7 @@ def _method_fault(variant: Variant, runtime: Runtime, entry: RuntimeEntry) -> st
         return f"{runtime.name} has no calibrator that edgepipe can install; give it another method"
     if method == "vendor" and entry.plugins:
         return "a vendor's calibrator loads no `plugins`; choose another method"
-    if method == "vendor" and variant.quantize.keep_float:
+    if method == "vendor" and quantize.keep_float:
         return "a vendor's calibrator takes no `keep_float`; choose another method"
     return None
 

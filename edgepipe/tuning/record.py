@@ -8,12 +8,15 @@ from pathlib import Path
 from edgepipe.engine.files import write_json
 from edgepipe.engine.store import Store
 from edgepipe.errors import ExitCode
+from edgepipe.manifest.load import Loaded
+from edgepipe.manifest.variants import quantize_fault
 from edgepipe.results.document import Status, VariantResult
 from edgepipe.results.record import Recorder
 from edgepipe.runtimes.runtime import QUANTIZED
 from edgepipe.tuning.document import TUNE_FILE, DeviceTuning, Entrant, Tuning
+from edgepipe.tuning.doubts import doubts
 from edgepipe.tuning.lines import manifest_lines
-from edgepipe.tuning.ranking import doubts, frontier
+from edgepipe.tuning.ranking import frontier
 from edgepipe.tuning.search import Search
 from edgepipe.tuning.space import kept_axes
 from edgepipe.tuning.tuner import Tuner
@@ -34,10 +37,12 @@ def record_tuning(tuner: Tuner, store: Store, folder: Path, started: datetime) -
         for each in search.candidates:
             each.result.error = each.result.error and loaded.variables.redact(each.result.error)
     codes = {run.exit_status, *(_exit_status(search) for search in searches.values())}
+    devices = [_device(name, search) for name, search in searches.items()]
+    lines = manifest_lines(loaded, [each.variant for each in winners])
     tuning = Tuning(
         exit_status=int(next((code for code in _GRAVEST if code in codes), ExitCode.OK)),
-        devices=[_device(name, search) for name, search in searches.items()],
-        manifest_lines=manifest_lines(loaded, [each.variant for each in winners]) if winners else None,
+        devices=devices,
+        manifest_lines="".join([*_warnings(loaded, devices), lines]) if winners else None,
         notes=list(_notes(tuner)),
         run=run,
     )
@@ -48,13 +53,21 @@ def record_tuning(tuner: Tuner, store: Store, folder: Path, started: datetime) -
 
 def _device(name: str, search: Search) -> DeviceTuning:
     entrants = [Entrant(each.stage, each.reason, each.result) for each in search.candidates]
+    unsure = list(doubts(search.candidates, search.winner))
     if not (winner := search.winner):
-        return DeviceTuning(name, None, _why_none([each.result for each in search.candidates]), [], [], entrants)
+        return DeviceTuning(name, None, _why_none([each.result for each in search.candidates]), unsure, [], entrants)
     rivals = [each.result for each in search.ranked() if each is not winner]
-    unchecked = [each.result for each in search.ranked(Status.UNCHECKED)]
     best = [each.id for each in frontier([winner.result, *rivals])]
-    unsure = list(doubts(winner.result, rivals, unchecked, search.bounds))
     return DeviceTuning(name, winner.result.id, None, unsure, best, entrants)
+
+
+def _warnings(loaded: Loaded, devices: list[DeviceTuning]) -> Iterator[str]:
+    """Comments, so that they go wherever the lines are pasted."""
+    if guessed := [each.device for each in devices if each.winner and each.doubts]:
+        yield f"# Only a guess for {', '.join(guessed)}: tune could not tell which variant is fastest.\n"
+    covered = {each.device for each in devices if each.winner}
+    if dropped := [name for name in dict.fromkeys(each.device for each in loaded.variants) if name not in covered]:
+        yield f"# These lines run nothing on {', '.join(dropped)}, for which there is no winner.\n"
 
 
 def _why_none(results: list[VariantResult]) -> str:
@@ -80,6 +93,10 @@ def _notes(tuner: Tuner) -> Iterator[str]:
     precisions = {each.variant.precision for search in tuner.searches.values() for each in search.candidates}
     if not (tuner.loaded.manifest.calibration or tuner.staged.plan.ready or precisions & set(QUANTIZED)):
         yield "int8 was not tried, since it needs real inputs; add `calibration: {source: FOLDER}`"
+    for label in tuner.loaded.manifest.runtimes:
+        is_searched = tuner.loaded.manifest.calibration and (label, "precision") not in tuner.kept
+        if is_searched and (fault := quantize_fault(tuner.loaded.manifest, label)):
+            yield f"{label} was not quantized, since {fault}"
 
 
 def tune(work: Work, keep: Sequence[str]) -> Tuning:

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 
 from edgepipe.engine.result import Outcome, State
 from edgepipe.errors import InputError, UnavailableError
@@ -12,39 +11,19 @@ from edgepipe.measure.configure import DEFAULT_THREADS
 from edgepipe.planning.variants import VariantTasks
 from edgepipe.results.document import Status, VariantResult
 from edgepipe.runtimes.registry import runtime_named
+from edgepipe.tuning.candidate import Candidate
 from edgepipe.tuning.document import Stage
-from edgepipe.tuning.ranking import best_case_ms, covers, median_ms
+from edgepipe.tuning.doubts import worth_another_look
+from edgepipe.tuning.ranking import A_TIE, best_case_ms, covers, is_held_up, median_ms
 from edgepipe.tuning.staged import Staged
 
 _FIRST_LOOK = {"warmup": 1, "min_runs": 3, "min_seconds": 0.1}
 _CLOSER_LOOK = {"warmup": 2, "min_runs": 5, "min_seconds": 0.2}
-_BEYOND_LINEAR = 1.15  # more threads bring more cache too, and one process may be a slow one
 _HEATS = ((4, 1.2), (2, 1.05))  # of closer looks: how many, and how far behind the leader a best case may be
-_WORTH_MEASURING = 1.05
 _MAX_FINALISTS = 3
+_PATIENCE = 16  # processes that are timed again and held up again, before a device counts as too busy
 
 Steps = Iterator[list[str]]
-
-
-@dataclass(eq=False)
-class Candidate:
-    tasks: VariantTasks
-    result: VariantResult
-    stage: Stage = Stage.NOT_RUN
-    reason: str | None = None  # why it went no further, where its status does not say
-    quick: list[str] = field(default_factory=list)
-
-    @property
-    def variant(self) -> Variant:
-        return self.tasks.variant
-
-    @property
-    def threads(self) -> int:
-        return self.result.threads or 1
-
-    @property
-    def is_alive(self) -> bool:
-        return self.result.status in (Status.OK, Status.UNCHECKED) and not self.result.emulated
 
 
 def shows_a_lack(trial: Outcome, variant: Variant, manifest: Manifest) -> bool:
@@ -74,8 +53,8 @@ class Search:
         self.candidates = [Candidate(each, staged.read(_unjudged(each))) for each in variants]
         self._families: dict[Candidate, list[Candidate]] = {}  # by the one that is checked
         self._checked: dict[Candidate, Candidate] = {}
-        self.bounds: dict[str, float] = {}  # by id: the least that each could take
         self._untimed: list[Candidate] = []
+        self._patience = _PATIENCE
         self._form_families()
 
     def steps(self) -> Steps:
@@ -84,17 +63,20 @@ class Search:
         yield from self._anchor()
         while True:
             yield from self._explore()
-            for places, margin in _HEATS:
-                yield from self._narrow(places, margin)
+            for looks, (places, margin) in enumerate(_HEATS, 2):
+                yield from self._narrow(places, margin, looks)
             yield from self._measure()
             # A rival that ruled others out may since have failed, or proved slower.
-            if all(map(self._out_of_reach, self._untimed)):
+            if not all(map(self._out_of_reach, self._untimed)):
+                continue
+            if self._patience <= 0 or not (unsure := worth_another_look(self.candidates, self.winner)):
                 break
+            yield from self._look_again(unsure)
         self._judge_quick_timings()
 
     def ranked(self, status: Status = Status.OK) -> list[Candidate]:
         timed = [each for each in self.candidates if each.is_alive and each.result.latency_ms]
-        return sorted((each for each in timed if each.result.status is status), key=lambda each: median_ms(each.result))
+        return sorted((each for each in timed if each.result.status is status), key=lambda each: each.likely_ms)
 
     @property
     def winner(self) -> Candidate | None:
@@ -162,13 +144,12 @@ class Search:
         for head, anchor in anchors.items():
             for each in self._families[head]:
                 if each is not anchor:
-                    gain = each.threads / anchor.threads * _BEYOND_LINEAR
-                    self.bounds[each.variant.id] = best_case_ms(anchor.result) / gain
+                    each.anchor = anchor
                     self._untimed.append(each)
 
     def _explore(self) -> Steps:
         """The most promising first, since each timing may rule out more."""
-        for each in sorted(self._untimed, key=lambda each: self.bounds[each.variant.id]):
+        for each in sorted(self._untimed, key=lambda each: each.bound_ms):
             if rival := self._out_of_reach(each):
                 each.reason = f"even with a linear gain from its threads, it cannot catch up with {rival.variant.id}"
             else:
@@ -179,23 +160,43 @@ class Search:
     def _out_of_reach(self, untimed: Candidate) -> Candidate | None:
         """A rival that is less accurate or larger does not count, since both may be on the frontier."""
         rival = next((other for other in self.ranked() if covers(other.result, untimed.result)), None)
-        return rival if rival and median_ms(rival.result) < self.bounds[untimed.variant.id] else None
+        return rival if rival and median_ms(rival.result) < untimed.bound_ms else None
 
-    def _narrow(self, places: int, margin: float) -> Steps:
+    def _narrow(self, places: int, margin: float, looks: int) -> Steps:
         ranked = self.ranked()
-        close = [each for each in ranked if best_case_ms(each.result) <= margin * median_ms(ranked[0].result)][:places]
-        yield from self._time([each for each in close if each.stage is Stage.TIMED and len(close) > 1], _CLOSER_LOOK)
+        close = [each for each in ranked if best_case_ms(each.result) <= margin * ranked[0].likely_ms][:places]
+        wanted = [each for each in close if each.stage is Stage.TIMED and len(each.quick) < looks]
+        yield from self._time(wanted if len(close) > 1 else [], _CLOSER_LOOK)
 
     def _measure(self) -> Steps:
         """The leader's quick timings flatter it, since they chose it. If it fails or falls back, the next is up."""
         for each in [each for each in self.ranked() if each.stage is Stage.TIMED]:
             finalists = sum(other.stage is Stage.MEASURED for other in self.candidates)
             winner, limit = self.winner, each.variant.gates.max_latency_ms
-            if winner and (finalists >= _MAX_FINALISTS or not _is_ahead(each.result, winner.result)):
+            if winner and (finalists >= _MAX_FINALISTS or each.likely_ms * A_TIE >= winner.likely_ms):
                 break
             if limit is None or not finalists or best_case_ms(each.result) <= limit:
-                yield each.tasks.timings
-                each.result, each.stage = self._staged.read(each.tasks), Stage.MEASURED
+                yield from self._measure_afresh(each)
+
+    def _measure_afresh(self, each: Candidate) -> Steps:
+        """The latest measurement counts, so that none is picked for its luck, unless it alone was held up."""
+        tasks = self._staged.timed_again(each.tasks, each.measurements) if each.measurements else each.tasks
+        yield tasks.timings
+        result = self._staged.read(tasks)
+        each.full += [self._staged.read(dataclasses.replace(tasks, timings=[task])) for task in tasks.timings]
+        if not (each.measurements and result.latency_ms and is_held_up(result) and not is_held_up(each.result)):
+            each.tasks, each.result, each.stage = tasks, result, Stage.MEASURED
+        each.measurements += 1
+
+    def _look_again(self, each: Candidate) -> Steps:
+        if each.stage is Stage.MEASURED:
+            yield from self._measure_afresh(each)
+            latest = each.full[-len(each.tasks.timings) :]
+        else:
+            yield from self._time([each], _CLOSER_LOOK)
+            latest = list(each.quick.values())[-1:]
+        each.retries += len(latest)
+        self._patience -= sum(map(is_held_up, latest))
 
     def _judge_quick_timings(self) -> None:
         for each in self.ranked():
@@ -205,20 +206,27 @@ class Search:
                 each.result.error = f"in quick timings, the median latency is above {limit:g} ms (max_latency_ms)"
 
     def _time(self, candidates: Iterable[Candidate], limits: dict[str, float]) -> Steps:
-        chosen = list(candidates)
-        for each in chosen:
+        timings = {}
+        for each in candidates:
             # A vendor's runner gives a mean with the first run in it, which a few runs would inflate.
             own = {} if runtime_named(each.variant.runtime).vendor_runner else limits
-            each.quick.append(self._staged.quick_timing(each.tasks, self._checked[each].tasks, own, len(each.quick)))
-        yield [each.quick[-1] for each in chosen]
-        self._update(chosen, Stage.TIMED)
+            timings[each] = self._staged.quick_timing(each.tasks, self._checked[each].tasks, own, len(each.quick))
+        yield list(timings.values())
+        for each, task in timings.items():
+            each.quick[task] = self._read(each, Stage.TIMED, [task])
+            # A process that was held up says nothing beside one that was not. One that failed always counts.
+            clean = [name for name, one in each.quick.items() if not (one.latency_ms and is_held_up(one))]
+            each.result, each.stage = self._read(each, Stage.TIMED, clean or list(each.quick)), Stage.TIMED
 
     def _update(self, candidates: list[Candidate], stage: Stage) -> None:
         for each in candidates:
-            own = each.tasks
-            tasks = dataclasses.replace(self._checked[each].tasks, variant=own.variant, configure=own.configure)
-            judged = dataclasses.replace(_unjudged(tasks), gate=None if stage is Stage.LOADED else tasks.gate)
-            each.result, each.stage = self._staged.read(dataclasses.replace(judged, timings=each.quick)), stage
+            each.result, each.stage = self._read(each, stage, []), stage
+
+    def _read(self, each: Candidate, stage: Stage, timings: list[str]) -> VariantResult:
+        own = each.tasks
+        tasks = dataclasses.replace(self._checked[each].tasks, variant=own.variant, configure=own.configure)
+        gate = None if stage is Stage.LOADED else tasks.gate
+        return self._staged.read(dataclasses.replace(_unjudged(tasks), gate=gate, timings=timings))
 
 
 def _unjudged(tasks: VariantTasks) -> VariantTasks:
@@ -229,7 +237,3 @@ def _unjudged(tasks: VariantTasks) -> VariantTasks:
 
 def _fewest_and_fastest(candidate: Candidate) -> tuple[bool, int, bool]:
     return candidate.variant.cores == "little", candidate.threads, candidate.variant.cores != "big"
-
-
-def _is_ahead(challenger: VariantResult, winner: VariantResult) -> bool:
-    return median_ms(challenger) * _WORTH_MEASURING < median_ms(winner)

@@ -10,7 +10,7 @@ from edgepipe.engine.tree import digest_of
 from edgepipe.manifest.load import Loaded
 from edgepipe.manifest.nodes import ManifestError, Problem
 from edgepipe.manifest.schema import RuntimeEntry
-from edgepipe.manifest.variants import Variant, expand_variants
+from edgepipe.manifest.variants import Variant, expand_variants, quantize_fault
 from edgepipe.measure.configure import choose_cpus
 from edgepipe.runtimes.registry import runtime_named
 from edgepipe.runtimes.runtime import GENERIC_BACKENDS, QUANTIZED, Runtime
@@ -64,15 +64,16 @@ class Space:
         pinned = itertools.product(devices, [*clusters, *(entry.cores or ())])
         searched = {
             "backend": _backends(runtime, runtime.backends(entry.backend)),
-            "precision": self._precisions(runtime),
+            "precision": self._precisions(label, runtime),
             "threads": sorted({count for device, cores in pinned for count in self._threads(label, device, cores)}),
             "cores": clusters,
         }
         axes = ("backend", "precision") if runtime.vendor_runner else AXES
         return entry.model_copy(update={axis: searched[axis] for axis in axes if (label, axis) not in self.kept})
 
-    def _precisions(self, runtime: Runtime) -> list[str]:
+    def _precisions(self, label: str, runtime: Runtime) -> list[str]:
         calibrated = self.loaded.nodes.get("calibration") is not None
+        calibrated = calibrated and not quantize_fault(self.loaded.manifest, label)
         known = dict.fromkeys(itertools.chain.from_iterable(runtime.precisions.values()))
         return [each for each in known if calibrated or each not in QUANTIZED or each == self.ready_precision]
 

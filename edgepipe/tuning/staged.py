@@ -19,10 +19,10 @@ class Staged:
     def __init__(self, planner: Planner, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         tasks = planner.rest(scheduler.outcomes) or planner.first
-        self.plan, self._tasks = planner.plan, {task.id: task for task in tasks}
+        self.plan, self._tasks = planner.plan, dict[str, Task]()
         self._needs: nx.DiGraph[str] = nx.DiGraph()
         for task in tasks:
-            self._link(task)
+            self._add(task)
         # What has not run reads as having no result.
         self.outcomes = {task.id: Outcome(task, State.DEPENDS) for task in tasks} | scheduler.outcomes
 
@@ -57,16 +57,23 @@ class Staged:
             inputs=full.inputs | {"checked": Output(checked.inference)},
             after=tuple(checked.gate if other == tasks.gate else other for other in full.after),
         )
-        self._tasks[task.id] = task
-        self._link(task)
-        return task.id
+        return self._add(task)
+
+    def timed_again(self, tasks: VariantTasks, attempt: int) -> VariantTasks:
+        """With new processes of the whole protocol."""
+        timings = [self._tasks[task] for task in tasks.timings]
+        ids = (distinct_id(each.title, f"{attempt:06x}{each.turn:06x}") for each in timings)
+        again = [dataclasses.replace(each, id=new) for each, new in zip(timings, ids, strict=True)]
+        return dataclasses.replace(tasks, timings=[*map(self._add, again)])
 
     def read(self, tasks: VariantTasks) -> VariantResult:
         return VariantReader(self.plan, self.outcomes).read(tasks)
 
-    def _link(self, task: Task) -> None:
+    def _add(self, task: Task) -> str:
+        self._tasks[task.id] = task
         self._needs.add_node(task.id)
         self._needs.add_edges_from((task.id, other) for other in task.dependencies())
+        return task.id
 
     def _needed_by(self, variants: Iterable[VariantTasks]) -> set[str]:
         return {task for each in variants for task in nx.descendants(self._needs, each.timings[0])}

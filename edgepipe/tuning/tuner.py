@@ -35,7 +35,7 @@ class Tuner(Observer):
     ) -> None:
         if not loaded.manifest.model:
             raise InputError(f"{loaded.path} has no model, so there is nothing to tune")
-        self.loaded, self._vault, self._only, self._kept, self._observer = loaded, vault, only, kept, observer
+        self.loaded, self._vault, self._only, self.kept, self._observer = loaded, vault, only, kept, observer
         self.searches: dict[str, Search] = {}
         self._trials: dict[str, Variant] = {}
         builder = Builder(loaded, vault)
@@ -68,7 +68,7 @@ class Tuner(Observer):
         found = {name: outcomes[probe].result.value for name, probe in self._probes.items()}
         facts = {name: Facts(**value["facts"]) for name, value in found.items() if value}
         ready = outcomes[READY].result.value if READY in outcomes else None
-        return Space(self.loaded, self._kept, facts, ready and ready["precision"])
+        return Space(self.loaded, self.kept, facts, ready and ready["precision"])
 
     def excusing(self, outcome: Outcome) -> Outcome:
         variant = self._trials.get(outcome.task.id)
