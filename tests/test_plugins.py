@@ -83,6 +83,7 @@ def test_source_is_compiled_once_checked_and_published_with_the_model(project, l
     assert "swish.c:" in project.build(*only, status=1).stderr
 
 
+@pytest.mark.long
 def test_a_prebuilt_library_is_chosen_by_its_platform(project, lab_packages):
     prepare(project, lab_packages, {"onnxruntime": {"plugins": "libs"}}, sdks={})
     prebuild(project, lab_packages, "libs/arm64/libswish.so", "aarch64-linux-gnu-gcc")
@@ -119,7 +120,9 @@ def test_mistakes_are_named(project, lab_packages, runtimes, message):
 def test_an_operator_is_diagnosed_and_even_without_shapes_is_quantized_profiled_and_tuned(project, lab_packages):
     prepare(project, lab_packages, {"onnxruntime": {"plugins": "swish.c", "precision": "int8"}}, spread=1000)
     (diagnosed,) = project.cli("diagnose", "net.yaml", "--json")["variants"]
+    assert json.loads((project / "results/net/diagnosis.json").read_text())["variants"] == [diagnosed]
     assert [layer["type"] for layer in diagnosed["layers"]] == ["Conv", "Conv", "Swish", "Conv"]
+    assert diagnosed["model_sha256"] == project.build()["variants"][0]["model"]["sha256"]
     project.write("swish.c", "#define NO_SHAPES\n" + SWISH)
     answer = project.cli("profile", "net.yaml", "--json", *QUICK)
     assert "Swish" in {layer["type"] for layer in answer["variants"][0]["layers"]}

@@ -29,6 +29,7 @@ class Probed:
     """Ids."""
 
     variant: Variant
+    model: Output  # the variant's own, with no taps
     layers: str
     ranking: str | None
 
@@ -72,9 +73,10 @@ def _plan_variant(builder: Builder, variant: Variant, runner: RunnerTasks, sampl
     )
     reference = place_reference(builder, f"the layers of the {source.reference.task}", right.task)
 
-    def answers(model: Output | None) -> Output:
-        made = plan_conversion(builder, variant, runner, source, model)
-        placement = place_variant(builder, variant, made, runner, model.task if model else MODEL)
+    own = plan_conversion(builder, variant, runner, source)
+
+    def answers(model: Output, canonical: str) -> Output:
+        placement = place_variant(builder, variant, model, runner, canonical)
         inference = builder.add(placement.inference(placement.translated(builder, "inputs", samples)))
         return placement.translated(builder, "outputs", inference)
 
@@ -83,14 +85,14 @@ def _plan_variant(builder: Builder, variant: Variant, runner: RunnerTasks, sampl
         f"{__package__}.taps:compare_layers",
         inputs={
             "reference": Output(builder.add(reference.inference(Output(samples)))),
-            "outputs": answers(tapped),
-            "untapped": answers(None),
+            "outputs": answers(plan_conversion(builder, variant, runner, source, tapped), tapped.task),
+            "untapped": answers(own, MODEL),
         },
         values={"layers": Value(tapped.task, "layers")},
         needs=_NEEDS,
     )
     ranks = source.recipe and variant.precision == "int8"
-    return Probed(variant, builder.add(compare), plan_ranking(builder, variant, source) if ranks else None)
+    return Probed(variant, own, builder.add(compare), plan_ranking(builder, variant, source) if ranks else None)
 
 
 def _plan_preprocessing(builder: Builder, evaluation: EvaluationTasks) -> str:

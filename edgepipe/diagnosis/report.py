@@ -1,17 +1,21 @@
 """Runs a diagnosis, and says what it found."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from edgepipe.diagnosis.plan import Probed, plan_diagnosis
+from edgepipe.engine.files import write_json
 from edgepipe.engine.result import Outcome
 from edgepipe.engine.task import Json
 from edgepipe.errors import EdgepipeError, ExitCode, UnavailableError
 from edgepipe.manifest.load import Loaded
 from edgepipe.planning.builder import Builder
+from edgepipe.results.document import FORMAT
 from edgepipe.results.gates import limits_of, output_failures
 from edgepipe.results.likeness import Likeness
+from edgepipe.runtimes.registry import runtime_named
 from edgepipe.work import Work
 
+DIAGNOSIS_FILE = "diagnosis.json"
 _NEGLIGIBLE = 0.01
 
 
@@ -23,6 +27,7 @@ class VariantDiagnosis:
     first_divergent: str | None = None  # the first layer that would fail this variant's gates, were it an output
     sensitive: dict[str, float] = field(default_factory=dict)  # the outputs' cosine with this layer alone in int8
     caveat: str | None = None
+    model_sha256: str | None = None
 
 
 @dataclass
@@ -31,21 +36,25 @@ class Diagnosis:
     preprocessing: list[str] | None  # None where there are no photos
     variants: list[VariantDiagnosis]
     exit_status: int
+    format: int = FORMAT
 
 
 def diagnose(work: Work) -> Diagnosis:
     loaded, builder = work.loaded, Builder(work.loaded, work.vault)
     probed, preprocessing = plan_diagnosis(builder, work.request.only)
+    folder = work.results_folder()
     outcomes = work.session.run(builder.tasks.values(), work.observer, work.capacity()).outcomes
     if preprocessing and (error := outcomes[preprocessing].error):
         raise type(error)(loaded.variables.redact(str(error)))
     errors = [error for each in probed if (error := _error(each, outcomes)) and not _is_excused(loaded, each, error)]
-    return Diagnosis(
+    found = Diagnosis(
         loaded.name,
         outcomes[preprocessing].result.value if preprocessing else None,
         [_variant(loaded, each, outcomes) for each in probed],
         int(max((each.exit_code for each in errors), default=ExitCode.OK)),
     )
+    write_json(folder / DIAGNOSIS_FILE, asdict(found), folder, indent=1)
+    return found
 
 
 def _error(probed: Probed, outcomes: dict[str, Outcome]) -> EdgepipeError | None:
@@ -83,6 +92,7 @@ def _variant(loaded: Loaded, probed: Probed, outcomes: dict[str, Outcome]) -> Va
         return bool(layer["fault"] or layer["cosine"] < limits["min_cosine"] or layer["error"] > limits["max_error"])
 
     first = next((layer["name"] for layer in layers if diverges(layer)), None)
-    return VariantDiagnosis(
-        variant.id, None, layers, first, dict(outcomes[probed.ranking].result.value) if probed.ranking else {}, caveat
-    )
+    sensitive = dict(outcomes[probed.ranking].result.value) if probed.ranking else {}
+    model = outcomes[probed.model.task].result.outputs[probed.model.name]
+    digest = model.files[runtime_named(variant.runtime).model_file].digest
+    return VariantDiagnosis(variant.id, None, layers, first, sensitive, caveat, digest)
