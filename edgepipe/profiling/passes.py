@@ -55,7 +55,8 @@ def read_profile(
         profile.layers, profile.throttled = layers_of_vendor(result.layers), result.latency_ms.throttled
         profile.runs, profile.note = 1, "these come from one detailed run before the timing, which was not warmed up"
     elif outcome and outcome.succeeded:
-        _add_pass(profile, outcome, result, outcomes[plan.devices[result.device]].result.value["facts"])
+        probe = plan.devices.get(result.id) or plan.devices[result.device]
+        _add_pass(profile, outcome, result, outcomes[probe].result.value["facts"])
     elif outcome:
         profile.why_none = "the profiling pass failed"
     elif result.error and not result.latency_ms:

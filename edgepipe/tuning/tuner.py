@@ -47,7 +47,7 @@ class Tuner(Observer):
 
     def steer(self, scheduler: Scheduler) -> None:
         space = self._space(scheduler.outcomes)
-        staged = self.staged = Staged(Planner(space.widened(), self._vault, True, self._only), scheduler)
+        staged = self.staged = Staged(Planner(space.widened(), self._vault, True, self._only, spread=False), scheduler)
         distinct: dict[str, VariantTasks] = {}
         for each in staged.plan.variants:
             if space.admits(each.variant):
