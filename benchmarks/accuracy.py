@@ -49,7 +49,6 @@ class _Bench:
         built = self.edgepipe("build", "net.yaml", model=source, runtimes=["onnxruntime"])
         shutil.copy(self._folder / built["variants"][0]["model"]["path"], self._folder / f"{name}.onnx")
         preprocess = self.edgepipe("inspect", source)["preprocess"]
-        del preprocess["resize"]["pad"]  # a letterbox's alone
         return {"model": {"source": f"{name}.onnx", "task": "classification"}, "preprocess": preprocess}
 
     def sturdy_models(self) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -23,6 +23,8 @@ def read_timm_config(path: Path) -> tuple[str, Json]:
         settings = {key: [255 * value for value in trained[key]] for key in ("mean", "std")}
         resize = {"mode": mode, "size": size, "interpolation": trained["interpolation"]}
         preprocess = Preprocess.model_validate({"resize": resize, "crop": sides, **settings})
-        return name_from(config["architecture"]), preprocess.model_dump(exclude={"function"})
+        # `inspect` shows it for a manifest, which takes `pad` only in a letterbox.
+        unused: Json = {"function": True} | ({} if mode == "letterbox" else {"resize": {"pad"}})
+        return name_from(config["architecture"]), preprocess.model_dump(exclude=unused)
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path.name} is not the configuration of a timm model; export the model in a step") from None
