@@ -114,18 +114,21 @@ def test_a_detector_is_drawn_scored_and_gated(project):
 
 
 @pytest.mark.long
-def test_a_detector_that_int8_blinds_fails_without_labels_and_auto_saves_it(project):
-    runtimes = {name: {"runtime": "onnxruntime", "precision": "int8", "quantize": name} for name in ("minmax", "auto")}
+def test_a_detector_that_int8_blinds_fails_without_labels_and_a_float_one_passes(project):
+    runtimes = {"onnxruntime": {"precision": ["int8", "fp32"], "quantize": "minmax"}}
     detector_project(project, calibration="val", evaluation="val", runtimes=runtimes)
-    answer = project.run("--set", "preprocess.std=510", "--set", "gates.outputs.found.ignore=true", status=3)
+    answer = project.run("--set", "preprocess.std=510", status=3)
+    assert "map50_vs_float 0 is below 0.85" in answer["variants"][0]["error"]
     assert answer.statuses == ["gate_failed", "ok"]
     assert [each["map50_vs_float"] for each in metrics(answer)] == [0, 1]
     for number in range(4):
         project.write(f"dark/{number}.png", Image.new("RGB", (192, 64), (number * 5, 20 - number * 5, 0)))
-    (variant,) = project.run("--set", "evaluation=dark", "--only", "*/auto")["variants"]
+    (variant,) = project.run(
+        "--set", "evaluation=dark", "--set", "gates.outputs.found.ignore=true", "--only", "*/int8"
+    )["variants"]
     assert variant["status"] == "unchecked"
     assert "finds nothing" in variant["error"]
-    stated = project.run("--set", "gates.metrics.map.min=0.5", "--only", "*/auto", status=2)
+    stated = project.run("--set", "gates.metrics.map.min=0.5", "--only", "*/fp32", status=2)
     assert "or gate map_vs_float" in stated.stderr
 
 

@@ -232,6 +232,7 @@ def test_lost_faded_moved_and_invented_objects_all_count_against_a_variant(decod
     "text",
     [
         "a.png,1.5,2,3,4,,\nb.png,5,6,,\n",
+        "y10,x10,y2,x2,file\n4,3,2,1.5,a.png\n,,6,5,b.png\n",
         "a.png 1.5 2 3 4\nb.png  5  6 nan nan\n",
         "Faces\n\nfile;x0;y0;x1;y1\na.png;1,5;2;3;4\nb.png;5;6;;\n;;;;\n",
         "id,image,x1,x2,y1,y2,age\n7,a.png,1.5,3,2,4,30\n8,b.png,5,,6,,40\n",
@@ -248,6 +249,7 @@ def test_tables_of_points(text):
     ("text", "message"),
     [
         ("a.png,1,2,3", "t.csv:1: expected x and y for each point"),
+        ('a.png,"1,200",30', "thousands or decimals"),
         ("a.png,1,2,3,four", '"four" is not a coordinate'),
         ("a.png,1,2,,4\na.png,1,2,3,4", "leave both x and y empty"),
         ("a.png,1,2\na.png,1,3", "another label on line 1"),

@@ -107,7 +107,7 @@ def _by_photo(file: str, data: Json, names: Sequence[str]) -> list[tuple[_Image,
         raise InputError(f"{file}: an annotation has the image_id {stray[0]}; add that to `images`, or remove it")
     known, images = Names(names), dict[str, _Image]()
     for image in data.images:
-        if (name := known.named_by(image.file_name, file)) and images.setdefault(name, image) is not image:
+        if (name := known.named_by(image.file_name.strip(), file)) and images.setdefault(name, image) is not image:
             raise InputError(f"{file}: `images` lists {name} twice; keep one")
     if absent := [name for name in names if name not in images]:
         raise InputError(f"{file} does not list {some_of(absent, 5)} under `images`; add them, or remove the files")

@@ -19,6 +19,7 @@ def points_from_table(table: str, text: str, names: Sequence[str]) -> list[Json]
     used = {column for _, row in rows for column, cell in enumerate(row.cells) if cell} - {file_column}
     width = max(used, default=0) + 1
     named = next(filter(None, (_named_columns(row, file_column, width) for row in reversed(above))), None)
+    _refuse_thousands(table, [row for _, row in rows], {each for pair in named for each in pair} if named else used)
     labels = []
     for name, row in rows:
         columns = [column for column in sorted(used) if column < len(row.cells)]
@@ -33,6 +34,14 @@ def points_from_table(table: str, text: str, names: Sequence[str]) -> list[Json]
     return [{"points": points} for points in one_for_each(table, names, labels)]
 
 
+def _refuse_thousands(table: str, rows: list[Row], columns: set[int]) -> None:
+    """A comma is a decimal one, unless every comma could as well part thousands."""
+    commas = [(row.line, row.cell(column)) for row in rows for column in sorted(columns) if "," in row.cell(column)]
+    if commas and all(re.fullmatch(r"[1-9],\d{3}", cell) for _, cell in commas):
+        line, cell = commas[0]
+        raise InputError(f'{table}:{line}: "{cell}" could be thousands or decimals; save the table without the comma')
+
+
 def _cells(row: Row, file_column: int) -> list[str]:
     """In a table with spaces for delimiters, all that follows the file is one cell."""
     is_spaced = len(row.cells) == 2 and file_column == 0
@@ -40,7 +49,7 @@ def _cells(row: Row, file_column: int) -> list[str]:
 
 
 def _named_columns(header: Row, file_column: int, width: int) -> list[tuple[int, int]]:
-    """The columns of each point, in the order of its first: those whose names differ only in x and y."""
+    """The columns of each point, whose names differ only in x and y. Numbered points go by their numbers."""
     cells = _cells(header, file_column)
     if file_column == 0 and len(cells) == width - 1 and _axis(cells[0]):
         cells = ["", *cells]  # as in CelebA, whose header has no name for the files
@@ -49,7 +58,10 @@ def _named_columns(header: Row, file_column: int, width: int) -> list[tuple[int,
         if column != file_column and (axis := _axis(cell)):
             point = (cell[: axis.start()] + cell[axis.end() :]).casefold()
             found.setdefault(point, {"x": [], "y": []})[axis[0].lower()].append(column)
-    return [pair for axes in found.values() for pair in zip(axes["x"], axes["y"], strict=False)]
+    points = list(found)
+    if len({re.sub(r"\d+", "0", point) for point in points}) == 1:
+        points.sort(key=lambda point: list(map(int, re.findall(r"\d+", point))))
+    return [pair for point in points for pair in zip(found[point]["x"], found[point]["y"], strict=False)]
 
 
 def _axis(cell: str) -> re.Match[str] | None:
