@@ -26,9 +26,11 @@ def contenders(candidates: list[Candidate], winner: Candidate | None) -> Iterato
 
 def worth_another_look(candidates: list[Candidate], winner: Candidate | None) -> Candidate | None:
     """They take turns, so that one which is always held up cannot use up the others' chances."""
-    wanted = [each.witness for each in contenders(candidates, winner)]
+    unsure = list(contenders(candidates, winner))
+    # The others are in question only because the winner was held up, so timing them would tell nothing.
+    wanted = [each.witness for each in unsure if not winner or each.least_ms * A_TIE < winner.likely_ms]
     latency = winner and winner.result.latency_ms
-    if wanted and winner and latency and (latency.is_upper_bound or latency.low * A_TIE < latency.median):
+    if unsure and winner and latency and (latency.is_upper_bound or latency.low * A_TIE < latency.median):
         wanted.append(winner)
     return min(filter(_may_tell_more, wanted), key=lambda each: each.retries, default=None)
 
