@@ -143,6 +143,8 @@ def test_source_is_cross_compiled_and_loaded_on_arm64_by_both_runners(equipped, 
     for built in equipped.build()["variants"]:
         library = (equipped / built["model"]["path"]).with_name("plugins") / "libswish.so"
         assert read_binary(library, library.name).arch == "aarch64"
+    too_old = equipped.build("--only", "native/*", "--set", "devices.native.target.glibc='2.17'", status=2)
+    assert "the plugin libswish.so needs glibc 2.27, and the device has 2.17" in too_old.stderr
     equipped.prefix = lab.prefix
     answer = equipped.run()
     assert answer.statuses == ["ok"] * 4

@@ -130,6 +130,8 @@ def compile_plugin(context: HostContext) -> Made:
     compiler, name, platform = Compiler.of(context), context.params["name"], Platform(**context.params["platform"])
     tree, folder = context.inputs["source"], context.copy("source").parent
     flags = ["-O2", "-fPIC", *([] if tree.is_file else [f"-I./{tree.root}"])]
+    # GCC would share a template's statics with an older build that a worker has loaded.
+    flags += ["-fno-gnu-unique"] * (not compiler.is_ndk)
     if "include" in context.inputs:
         flags += ["-isystem", os.path.relpath(context.copy("include"), folder)]  # __FILE__ would keep a full path
     objects = {f"./{unit}": str(context.folder / f"{number}.o") for number, unit in enumerate(_units(tree))}
