@@ -9,10 +9,11 @@ from edgepipe.manifest.load import Loaded
 from edgepipe.manifest.ready import Ready
 from edgepipe.manifest.variants import Variant, select_variants
 from edgepipe.planning.data import plan_samples
-from edgepipe.planning.devices import plan_device, plan_runners
+from edgepipe.planning.devices import plan_device
 from edgepipe.planning.evaluation import decoding
 from edgepipe.planning.model import plan_model
 from edgepipe.planning.plan import Plan, Planner
+from edgepipe.planning.pools import plan_variant_runners
 from edgepipe.planning.steps import plan_steps
 from edgepipe.planning.variants import VariantTasks, plan_answers, plan_variant
 from edgepipe.planning.vendors import require_sdks
@@ -39,11 +40,9 @@ class PredictionPlanner(Planner):
         plan_model(builder, manifest.model, ready)
         self.samples = plan_samples(builder, "prepare the inputs", Output(plan_inputs(builder, self._sources)), crops=1)
         devices = {each.device: plan_device(builder, each.device, manifest.devices[each.device]) for each in possible}
-        runners = plan_runners(builder, devices, chosen)
+        runners = plan_variant_runners(builder, devices, chosen, all_variants)
         variants = [
-            VariantTasks(each)
-            if each.impossible
-            else plan_variant(builder, each, runners[each.device, each.label], None)
+            VariantTasks(each) if each.impossible else plan_variant(builder, each, runners[each.id], None)
             for each in chosen
         ]
         self.answers = {each.variant.id: self._plan_answers(each) for each in variants if each.model}
