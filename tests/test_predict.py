@@ -200,6 +200,19 @@ def test_an_arm64_board_finds_what_the_host_does(project, lab):
 
 
 @pytest.mark.long
+def test_a_pool_of_phones_answers_for_files_that_the_users_function_reads(project, lab):
+    project.write("net.onnx", zoo.model("g (float[1,2] x) => (float[1,2] y) { y = Neg(x) }"))
+    project.write("prep.py", "import numpy\ndef load(path):\n    return numpy.loadtxt(path, delimiter=',')")
+    project.write("a.csv", "1,2")
+    pool = lab.fast_phone(match={"soc": "sm8650"})
+    del pool["url"]
+    lab.attach_phone(15601, "SM8650")
+    sections = {"devices": {"phones": pool}, "sdks": {"onnxruntime": lab.sdk}, "runtimes": ["onnxruntime"]}
+    project.manifest(model="net.onnx", preprocess={"function": "prep.py:load"}, **sections)
+    assert answers(predict(project, "a.csv"), "outputs")[0]["y"]["values"] == [-1, -2]
+
+
+@pytest.mark.long
 def test_the_landmarks_example(project):
     manifest = project.cli("init", "--example", "landmarks_mnn", "--json")["manifest"]
     answer = project.cli("run", manifest, "--json", *QUICK)
