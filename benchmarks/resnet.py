@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 SHAPE = (1, 3, 224, 224)
 
 
-def write_resnet18(path: Path) -> None:
+def write_resnet18(path: Path, extra_convolutions: int = 0) -> None:
     generator = np.random.default_rng(0)
     nodes: list[onnx.NodeProto] = []
     weights: list[onnx.TensorProto] = []
@@ -31,6 +31,8 @@ def write_resnet18(path: Path) -> None:
         return node("Conv", x, kernel, bias, kernel_shape=[size] * 2, strides=[stride] * 2, pads=[size // 2] * 4)
 
     x = node("MaxPool", node("Relu", conv("input", 3, 64, 7, 2)), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    for _ in range(extra_convolutions):
+        x = node("Relu", conv(x, 64, 64, 3, 1))
     for inputs, outputs in itertools.pairwise([64, 64, 64, 128, 128, 256, 256, 512, 512]):
         stride = outputs // inputs
         body = conv(node("Relu", conv(x, inputs, outputs, 3, stride)), outputs, outputs, 3, 1)

@@ -16,6 +16,12 @@ class ExitCode(IntEnum):
     INTERRUPTED = 130
 
 
+def gravest(codes: Iterable[ExitCode]) -> ExitCode:
+    return min(
+        codes, key=[ExitCode.BAD_INPUT, ExitCode.FAILED, ExitCode.GATE_FAILED, ExitCode.OK].index, default=ExitCode.OK
+    )
+
+
 class EdgepipeError(Exception):
     """Says where, what, and what to do next. Shown without a traceback."""
 

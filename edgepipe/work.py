@@ -13,6 +13,9 @@ from edgepipe.engine.observer import Observer
 from edgepipe.engine.session import Session, open_session
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import DamagedCacheError, InputError
+from edgepipe.lock.entries import pins_of
+from edgepipe.lock.file import lock_path
+from edgepipe.lock.keeper import Keeper
 from edgepipe.manifest.load import Loaded, load_manifest
 from edgepipe.request import Request
 
@@ -20,22 +23,23 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Work:
+class Engine:
     request: Request
-    loaded: Loaded
     session: Session
-    started: datetime
+    observer: Keeper
 
     @property
     def vault(self) -> Vault:
         return self.session.host.vault
 
-    @property
-    def observer(self) -> Observer:
-        return self.request.observer or Observer()
-
     def capacity(self) -> Capacity:
         return Capacity(self.request.jobs)
+
+
+@dataclass(frozen=True)
+class Work(Engine):
+    loaded: Loaded
+    started: datetime
 
     def results_folder(self) -> Path:
         """Ask for it first, so that no work is done for results that cannot be kept."""
@@ -45,13 +49,15 @@ class Work:
 def carry_out(request: Request, job: Callable[[Work], T], graph: str = "") -> T:
     """The cache's files stay readable until `job` returns. `graph` names one that differs from that of `run`."""
     started, loaded = datetime.now(UTC), load_manifest(request.path, request.settings)
-    return in_session(request, lambda session: job(Work(request, loaded, session, started)), graph)
+    return in_session(request, lambda engine: job(Work(**vars(engine), loaded=loaded, started=started)), graph)
 
 
-def in_session(request: Request, job: Callable[[Session], T], graph: str = "") -> T:
+def in_session(request: Request, job: Callable[[Engine], T], graph: str = "") -> T:
     def attempt() -> T:
+        keeper = Keeper(lock_path(request.path), request.locked, request.observer or Observer())
         with open_session(Cache(), Vault(), f"{graph}{request.path.resolve()}", request.cluster) as session:
-            return job(session)
+            pins_of(session.host).update(keeper.stored)
+            return job(Engine(request, session, keeper))
 
     try:
         return attempt()

@@ -1,4 +1,12 @@
-# The example with enough runs for a 90th percentile, and more processes for a truer interval.
-extends: ../manifests/inception_v3.yaml
-name: inception_v3_nightly
-benchmark: {processes: 5, warmup: 5, min_runs: 64}
+# The examples that need no device, every night:  edgepipe schedule pipelines/nightly.yaml --install
+manifests: [../manifests/inception_v3.yaml]
+
+set:
+  benchmark: {processes: 5, warmup: 5, min_runs: 64}  # enough for a 90th percentile, and for a steady median
+
+regression: {min_change: 0.05}
+
+schedule:
+  cron: "02:00"
+  max_cache: 20GB
+  webhook: ${EDGEPIPE_WEBHOOK:-}

@@ -33,9 +33,9 @@ def test_results_name_the_commit(project):
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
         subprocess.run([*git, *command], check=True)
     commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
-    assert project.run()["provenance"]["git"] == {"commit": commit, "modified": False}
+    assert project.run()["provenance"]["git"] == {"commit": commit, "dirty": False}
     project.manifest(steps={"b": {"run": "true"}})
-    assert project.run()["provenance"]["git"]["modified"]
+    assert project.run()["provenance"]["git"]["dirty"]
 
 
 def test_a_terminal_shows_what_is_running(project):

@@ -5,6 +5,7 @@ import pytest
 
 from edgepipe.cli.main import main
 from edgepipe.manifest.load import load_manifest
+from edgepipe.manifest.pipeline import load_suite
 from edgepipe.manifest.schema import Manifest
 
 ROOT = Path(__file__).parent.parent
@@ -19,7 +20,7 @@ def test_manifests_in_the_manual_are_valid(project, text):
 
 @pytest.mark.parametrize("path", sorted([*ROOT.glob("manifests/*.yaml"), *ROOT.glob("pipelines/*.yaml")]), ids=str)
 def test_shipped_manifests_are_valid(path):
-    assert load_manifest(path).variants
+    assert all(each.variants for each in load_suite(path).experiments)
 
 
 def test_the_manual_names_every_key_and_command():

@@ -52,7 +52,7 @@ def test_an_untrusted_certificate_is_refused(project, server):
 def test_hugging_face_gets_the_revision_and_the_token(project, server):
     project.env |= {"HF_ENDPOINT": server.url, "HF_TOKEN": "hf_secret"}
     assert "hf_secret" not in fetch(project, "hf://owner/repo@v1/onnx/w.bin").stdout
-    assert server.requests == [("/owner/repo/resolve/v1/onnx/w.bin", "Bearer hf_secret")]
+    assert server.requests == [(f"/owner/repo/resolve/{server.commit}/onnx/w.bin", "Bearer hf_secret")]
     assert fetched(project).read_bytes() == CONTENT
 
 

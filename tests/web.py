@@ -21,6 +21,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content[:100] if behaviour == "cut" else content)
 
+    def do_HEAD(self):
+        self.send_response(200)
+        self.send_header("x-repo-commit", self.server.commit)
+        self.end_headers()
+
+    def do_POST(self):
+        self.server.requests.append((self.path, self.rfile.read(int(self.headers["content-length"]))))
+        self.send_response(self.server.script.pop(0) if self.server.script else 200)
+        self.end_headers()
+
     def log_message(self, *_):
         pass
 
@@ -34,6 +44,7 @@ def serving(project):
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
         server.requests, server.script, server.files = [], [], {}
+        server.commit = "a" * 40
         server.url = f"https://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server

@@ -12,13 +12,18 @@ from edgepipe.request import Request
 
 Command = Callable[..., None]
 
+only_option = click.option("--only", multiple=True, metavar="GLOB", help="Only the variants whose ids match.")
+out_option = click.option(
+    "--out", type=Path, default="results", metavar="DIR", show_default=True, help="The results folder."
+)
+
 
 def manifest_options(command: Command) -> Command:
     options = (
         click.argument("path", metavar="FILE", type=click.Path(path_type=Path, readable=False)),
         settings_option,
-        click.option("--only", multiple=True, metavar="GLOB", help="Only the variants whose ids match."),
-        click.option("--out", type=Path, default="results", metavar="DIR", show_default=True, help="Where results go."),
+        only_option,
+        out_option,
         click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Cores to build on. [default: all]"),
         click.option("--locked", is_flag=True, help="Refuse anything that differs from the lock file."),
         click.option("--cluster", metavar="ADDRESS", help="Run the tasks on the workers of this Dask scheduler."),

@@ -8,6 +8,7 @@ from typing import NoReturn
 import click
 
 from edgepipe.errors import ExitCode
+from edgepipe.sizes import size as size
 
 _JSON = "edgepipe.json"
 
@@ -35,7 +36,11 @@ def say(text: str = "") -> None:
 def emit(document: object) -> None:
     """Prints a dataclass or plain data, if --json asks for it."""
     if wants_json():
-        click.echo(json.dumps(document, default=vars, allow_nan=False))
+        click.echo(json.dumps(document, default=_plain, allow_nan=False))
+
+
+def _plain(record: object) -> dict[str, object]:
+    return {name: getattr(record, name) for name in getattr(record, "__struct_fields__", ())} or vars(record)
 
 
 def fail(ctx: click.Context, message: str, status: ExitCode) -> NoReturn:
@@ -57,10 +62,3 @@ def table(rows: Sequence[Sequence[str]], align: str) -> str:
         return f"{cell:{side}{width + len(cell) - len(click.unstyle(cell))}}"
 
     return "\n".join("  ".join(map(padded, row, align, widths)).rstrip() for row in rows)
-
-
-def size(count: int) -> str:
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= scale:
-            return f"{count / scale:.1f} {unit}"
-    return f"{count} B"

@@ -40,6 +40,11 @@ class Lines(Observer):
         click.echo(printable(line), err=True)
 
 
+class Log(Lines):
+    def _print(self, line: str) -> None:
+        super()._print(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}")
+
+
 class Terminal(Lines):
     """Draws from the scheduler's thread alone, and holds still while a model is timed."""
 
@@ -106,6 +111,6 @@ class Terminal(Lines):
 
 
 @contextlib.contextmanager
-def showing_progress() -> Iterator[Observer]:
-    with contextlib.closing(Terminal() if sys.stderr.isatty() else Lines()) as observer:
+def showing_progress(plain: bool = False) -> Iterator[Observer]:
+    with contextlib.closing(Log() if plain else Terminal() if sys.stderr.isatty() else Lines()) as observer:
         yield observer

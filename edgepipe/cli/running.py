@@ -1,37 +1,51 @@
 """run, build and plan."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgepipe.cli.options import manifest_options, requested
+import edgepipe
+from edgepipe.cli.options import manifest_options
 from edgepipe.cli.output import emit, say, wants_json
-from edgepipe.request import Request
+
+if TYPE_CHECKING:
+    from edgepipe.results.document import Document, PipelineRun
 
 
-def _execute(measures: bool, **options: Any) -> None:
+def _finish(result: "Document | PipelineRun") -> None:
     from edgepipe.cli.summary import summary
-    from edgepipe.workflow import run_manifest
 
-    with requested(options) as request:
-        document = run_manifest(request, measures)
-    say(summary(document))
-    emit(document)
-    click.get_current_context().exit(document.exit_status)
+    say(summary(result))
+    emit(result)
+    click.get_current_context().exit(result.exit_status)
 
 
 @click.command()
 @manifest_options
-def run(**options: Any) -> None:
+@click.option("--unattended", is_flag=True, help="For a scheduler: no overlap, a plain log, pruning and the webhook.")
+def run(unattended: bool, **options: Any) -> None:
     """Build, check accuracy, measure and report."""
-    _execute(measures=True, **options)
+    from edgepipe.cli.progress import showing_progress
+
+    with showing_progress(plain=unattended) as observer:
+        if unattended:
+            from edgepipe.schedules.unattended import run_unattended
+
+            result = run_unattended(observer=observer, **options)
+        else:
+            result = edgepipe.run(observer=observer, **options)
+    _finish(result)
 
 
 @click.command()
 @manifest_options
 def build(**options: Any) -> None:
     """Run the steps and make the models. Measure nothing."""
-    _execute(measures=False, **options)
+    from edgepipe.cli.progress import showing_progress
+
+    with showing_progress() as observer:
+        result = edgepipe.build(observer=observer, **options)
+    _finish(result)
 
 
 @click.command()
@@ -41,9 +55,8 @@ def build(**options: Any) -> None:
 def plan(build_only: bool, mermaid: bool, **options: Any) -> None:
     """Say what would run, and why. Execute nothing."""
     from edgepipe.cli.plans import as_mermaid, as_text
-    from edgepipe.workflow import plan_manifest
 
-    forecast = plan_manifest(Request(**options), not build_only)
+    forecast = edgepipe.plan(build_only=build_only, **options)
     if not wants_json():
         say(as_mermaid(forecast) if mermaid else as_text(forecast))
     emit(vars(forecast) | ({"mermaid": as_mermaid(forecast)} if mermaid else {}))

@@ -1,106 +1,78 @@
 """The table at the end of a run, and what goes with it."""
 
-import collections
-import math
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
-from edgepipe.cli.output import printable, size, table
-from edgepipe.errors import some_of
-from edgepipe.results.document import Document, Status, VariantResult
-from edgepipe.results.record import RESULTS_FILE
-from edgepipe.runtimes.runtime import QUANTIZED
+from edgepipe.cli.output import printable, table
+from edgepipe.reports.cells import TEXT_COLUMNS, filled_columns, metrics_of, plain_cells
+from edgepipe.reports.headline import BAD, DOUBTFUL, GOOD, findings, grouped, headline
+from edgepipe.reports.remarks import notes, problems
+from edgepipe.results.document import REPORT_FILE, RESULTS_FILE, Document, PipelineRun, VariantResult, Verdict
 
-_COLOURS = {Status.OK: "green", Status.UNCHECKED: "yellow", Status.GATE_FAILED: "red", Status.FAILED: "red"}
-_LEFT = ("variant", "status")
+_COLOURS = {
+    **dict.fromkeys((GOOD, "ok", "improved"), "green"),
+    **dict.fromkeys((DOUBTFUL, "unchecked", "inconclusive", "vanished"), "yellow"),
+    **dict.fromkeys((BAD, "gate_failed", "failed", "regressed"), "red"),
+}
 
 
-def summary(document: Document) -> str:
-    parts = [_table(document), "\n".join(_notes(document)), *_problems(document), "\n".join(_places(document))]
+def summary(result: Document | PipelineRun) -> str:
+    runs, parts = result.runs if isinstance(result, PipelineRun) else [result], []
+    for run in runs:
+        parts += [click.style(run.name, bold=True)] * (run is not result)
+        parts += [_table(run), "\n".join(map(printable, notes(run)))]
+        parts += [_problem(heading, message, status) for heading, message, status in problems(run)]
+        parts += ["\n".join(_products(run))] * (run is not result)
+    parts += ["\n".join(_verdict(runs)), "\n".join(_places(result))]
     return "\n" + "\n\n".join(filter(None, parts))
 
 
-def _floored(value: float, digits: int) -> str:
-    """Rounded down, so that nothing short of a threshold is shown as on it. Float noise aside."""
-    return f"{math.floor(value * 10**digits + 1e-3) / 10**digits:.{digits}f}"
-
-
-def _milliseconds(value: float) -> str:
-    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
+def coloured(word: str) -> str:
+    return click.style(word, fg=_COLOURS.get(word))
 
 
 def cells_of(variant: VariantResult, metrics: list[str]) -> dict[str, str | None]:
-    model, accuracy, latency = variant.model, variant.accuracy, variant.latency_ms
-    share = model.int8_share if model and variant.precision in QUANTIZED else None
-    no_share = "?" if variant.precision in QUANTIZED and variant.backend_used else None
-    agreement, scores = (accuracy.agreement, accuracy.metrics) if accuracy else (None, {})
-    several = latency and len(latency.means or latency.samples) > 1
-    doubts = {"emulated": variant.emulated and bool(latency or accuracy)}
-    doubts |= {"throttled": latency.throttled, "disturbed": latency.disturbed} if latency else {}
-    no_speedup = next((word for word, holds in doubts.items() if holds), None)
-    return {
-        "variant": variant.id,
-        "size": size(model.bytes) if model else None,
-        "in int8": no_share if share is None else f"{_floored(100 * share, 0)}%",
-        "cosine": _floored(accuracy.cosine, 4) if accuracy and accuracy.cosine is not None else None,
-        "agreement": None if agreement is None else f"{_floored(100 * agreement, 1)}%",
-        **{f"{name} ": f"{scores[name]:.4g}" if name in scores else None for name in metrics},
-        "median ms": "<" * latency.is_upper_bound + _milliseconds(latency.median) if latency else None,
-        "interval": f"{_milliseconds(latency.low)}-{_milliseconds(latency.high)}" if latency and several else None,
-        "speed-up": no_speedup if variant.speedup is None else f"{variant.speedup:.2f}x",
-        "status": click.style(variant.status.value, fg=_COLOURS.get(variant.status)),
-    }
+    return plain_cells(variant, metrics) | {"status": coloured(variant.status)}
+
+
+def grid(rows: list[dict[str, str | None]], text_columns: tuple[str, ...] = TEXT_COLUMNS) -> str:
+    """Without the columns that say nothing."""
+    if not (columns := filled_columns(rows)):
+        return ""
+
+    def cell(column: str, text: str | None) -> str:
+        return coloured(text) if text and column in ("status", "verdict") else printable(text or "-")
+
+    header = [click.style(printable(column.strip()), bold=True) for column in columns]
+    align = "".join("<" if column in text_columns else ">" for column in columns)
+    return table([header, *([cell(column, row[column]) for column in columns] for row in rows)], align)
 
 
 def _table(document: Document) -> str:
-    if not document.variants:
-        return ""
-    metrics = list({name: None for each in document.variants if each.accuracy for name in each.accuracy.metrics})
-    rows = [cells_of(variant, metrics) for variant in document.variants]
-    columns = [column for column in rows[0] if any(row[column] for row in rows)]
-    header = [click.style(column.strip(), bold=True) for column in columns]
-    align = "".join("<" if column in _LEFT else ">" for column in columns)
-    return table([header, *([row[column] or "-" for column in columns] for row in rows)], align)
+    metrics = metrics_of(document.variants)
+    return grid([plain_cells(variant, metrics) for variant in document.variants])
 
 
-def _notes(document: Document) -> Iterator[str]:
-    if accuracy := next((each.accuracy for each in document.variants if each.accuracy), None):
-        data = "real samples" if accuracy.data == "real" else "seeded random inputs (name real ones as `evaluation`)"
-        scores = ", ".join(f"{name} {value:.4g}" for name, value in accuracy.reference.items())
-        own_scores = f" It scores {scores}." if scores else ""
-        basis = "against the float model," if accuracy.outputs else "scored"
-        yield f"Accuracy is {basis} on {accuracy.samples} {data}.{own_scores}"
-    if baselines := list(document.speedup_baselines.values()):
-        yield f"Speed-up is against {', '.join(baselines)}."
-    if document.run_dir is None and any(each.status is Status.UNCHECKED for each in document.variants):
-        yield "`build` checks no accuracy; `run` does."
-    yield from map(printable, document.notes)
+def _problem(heading: str, message: str, status: str) -> str:
+    styled = click.style(printable(heading), fg=_COLOURS.get(status), bold=True)
+    return f"{styled}\n{textwrap.indent(printable(message), '  ')}"
 
 
-def _problems(document: Document) -> Iterator[str]:
-    """Each message once, however many variants it stopped."""
-    for failure in document.failures:
-        log = f"\nlog: {failure.log}" if failure.log else ""
-        yield _problem(f"{failure.task} failed", failure.message + log, "red")
-    reported = {failure.message for failure in document.failures}
-    verdicts = collections.defaultdict(list)
-    for variant in document.variants:
-        if variant.error and variant.error not in reported:
-            verdicts[variant.status, variant.error].append(variant.id)
-    for (status, message), ids in verdicts.items():
-        yield _problem(f"{some_of(ids, 4)}: {status}", message, _COLOURS.get(status))
+def _verdict(runs: list[Document]) -> Iterator[str]:
+    judged = {each.regression.verdict for run in runs for each in run.variants if each.regression}
+    found = grouped(findings(runs))
+    if found or judged - {Verdict.NO_BASELINE} or (judged and len(runs) > 1):
+        tone, sentence = headline(runs)
+        yield click.style(sentence, fg=_COLOURS[tone], bold=True)
+    yield from (f"  {printable(each.subject)} {coloured(each.word)}: {printable(each.reason)}" for each in found)
+    if Verdict.REGRESSED in judged:
+        yield "`edgepipe compare previous` shows what changed. `edgepipe baseline latest` accepts it."
 
 
-def _problem(heading: str, message: str, colour: str | None) -> str:
-    return f"{click.style(printable(heading), fg=colour, bold=True)}\n{textwrap.indent(printable(message), '  ')}"
-
-
-def _places(document: Document) -> Iterator[str]:
-    counts = ", ".join(f"{count} {state}" for state, count in document.tasks.items() if count or state == "ran")
-    yield f"Tasks:   {counts}, in {document.seconds:.1f} s"
+def _products(document: Document) -> Iterator[str]:
     if document.steps_dir:
         yield f"Steps:   {document.steps_dir}"
     if document.models_dir:
@@ -109,3 +81,12 @@ def _places(document: Document) -> Iterator[str]:
         yield f"Runners: {Path(folder).parents[1]}"
     if document.run_dir:
         yield f"Results: {document.run_dir}/{RESULTS_FILE}"
+
+
+def _places(result: Document | PipelineRun) -> Iterator[str]:
+    counts = ", ".join(f"{count} {state}" for state, count in result.tasks.items() if count or state == "ran")
+    yield f"Tasks:   {counts}, in {result.seconds:.1f} s"
+    if isinstance(result, Document):
+        yield from _products(result)
+    if result.run_dir and Path(result.run_dir, REPORT_FILE).expanduser().exists():
+        yield f"Report:  {result.run_dir}/{REPORT_FILE}"

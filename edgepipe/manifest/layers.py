@@ -1,8 +1,8 @@
-"""Joins a manifest with what it extends, the local override file and --set."""
+"""Joins a manifest with what it extends, a pipeline's overrides, the local override file and --set."""
 
 import csv
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from edgepipe.errors import InputError
@@ -18,6 +18,7 @@ from edgepipe.manifest.nodes import (
     Text,
     problem_at,
     table,
+    text,
 )
 from edgepipe.manifest.parser import parse, parse_file
 from edgepipe.manifest.variables import Variables
@@ -33,20 +34,30 @@ SHORT_FORMS: dict[Keys, str] = {
     ("evaluation",): "source",
     ("quantize",): "method",
     ("devices", "*"): "url",
+    ("schedule",): "cron",
 }
 """The key that a bare value stands for, so that overriding another key keeps it."""
 
 
-def read_layers(path: Path, settings: Sequence[str], variables: Variables, problems: list[Problem]) -> Table:
-    root = _with_parents(path, (), variables, problems)
-    if local := _find_local_file(path):
-        root = _merge_tables(root, _local_overrides(local, problems), ())
-    for setting in settings:
-        root = _merge_tables(root, _parse_setting(setting, problems), ())
-    return root
+def overridden(
+    path: Path, root: Table, overlays: Sequence[Table], settings: Sequence[str], problems: list[Problem]
+) -> tuple[Table, list[str]]:
+    """Also returns the dotted keys that the `settings` have set."""
+    local = [_local_overrides(file, problems)] if (file := _find_local_file(path)) else []
+    stated = [_parse_setting(setting, problems) for setting in settings]
+    for layer in (*overlays, *local, *stated):
+        root = _merge_tables(root, layer, ())
+    return root, sorted({key for layer in stated for key in _keys_set(layer)})
 
 
-def _with_parents(path: Path, children: tuple[Path, ...], variables: Variables, problems: list[Problem]) -> Table:
+def _keys_set(layer: Table) -> Iterator[str]:
+    for key, value in layer.items():
+        yield from (f"{key}.{inner}" for inner in _keys_set(value)) if isinstance(value, Table) else [str(key)]
+
+
+def read_with_parents(
+    path: Path, variables: Variables, problems: list[Problem], children: tuple[Path, ...] = ()
+) -> Table:
     root = parse_file(path, problems)
     chain = (*children, path)
     base = table([], root.mark)
@@ -62,7 +73,7 @@ def _with_parents(path: Path, children: tuple[Path, ...], variables: Variables, 
         elif len(chain) >= _MAX_EXTENDS:
             fault = f"a chain may hold {_MAX_EXTENDS} files"
         else:
-            base = _merge_tables(base, _with_parents(parent, chain, variables, problems), ())
+            base = _merge_tables(base, read_with_parents(parent, variables, problems, chain), ())
             continue
         raise ManifestError([*problems, Problem(name.mark, f"extends: {fault}")])
     root.pop("extends", None)
@@ -89,14 +100,22 @@ def _local_overrides(path: Path, problems: list[Problem]) -> Table:
 
 def _parse_setting(setting: str, problems: list[Problem]) -> Table:
     path, equals, value = setting.partition("=")
-    keys = next(csv.reader([path.strip().replace("\n", " ")], delimiter="."), [])
-    if not (equals and keys and all(keys)):
+    if not (equals and all(_split(path))):
         raise InputError(f"--set {setting}: expected KEY=VALUE, as in --set benchmark.processes=5")
     origin = Origin(f"--set {path}", Path.cwd())
-    node = parse(os.fsencode(value), origin, problems)
-    for key in reversed(keys[1:]):
-        node = table([(key, node)], Mark(origin, 1, 1))
-    return table([(keys[0], node)], Mark(origin, 1, 1))
+    return nested(text(path, Mark(origin, 1, 1)), parse(os.fsencode(value), origin, problems))
+
+
+def nested(dotted_key: str, node: Node) -> Table:
+    assert isinstance(dotted_key, Text)
+    first, *rest = _split(dotted_key)
+    for key in reversed(rest):
+        node = table([(key, node)], dotted_key.mark)
+    return table([(first, node)], dotted_key.mark)
+
+
+def _split(dotted_key: str) -> list[str]:
+    return next(csv.reader([" ".join(dotted_key.strip().splitlines())], delimiter="."), []) or [""]
 
 
 def _merge_tables(base: Table, over: Table, keys: Keys) -> Table:

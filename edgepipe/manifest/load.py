@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from edgepipe.errors import InputError
 from edgepipe.manifest.checks import cross_check
 from edgepipe.manifest.fields import name_from
-from edgepipe.manifest.layers import read_layers
+from edgepipe.manifest.layers import overridden, read_with_parents
 from edgepipe.manifest.nodes import Keys, ManifestError, Node, Problem, Table, Text, follow, table
 from edgepipe.manifest.schema import Manifest
 from edgepipe.manifest.validation import validate
 from edgepipe.manifest.variables import Variables
 from edgepipe.manifest.variants import Variant, expand_variants
+
+_HARMLESS = ("benchmark", "devices", "gates", "name", "regression", "schedule")  # to the models and their answers
 
 
 @dataclass(frozen=True)
@@ -22,12 +25,29 @@ class Loaded:
     variants: list[Variant]
     nodes: Table
     variables: Variables
+    overrides: list[str]  # the keys that --set changed, where that makes the run a trial
+    pipeline: str | None = None
 
 
 def load_manifest(path: Path, settings: Sequence[str] = ()) -> Loaded:
     problems: list[Problem] = []
     variables = Variables()
-    nodes = variables.expand_all(read_layers(path, settings, variables, problems))
+    root = read_with_parents(path, variables, problems)
+    if "manifests" in root:
+        raise InputError(f"{path} is a pipeline, and this command takes one manifest; name one of its `manifests`")
+    return complete(path, root, settings, variables, problems)
+
+
+def complete(
+    path: Path,
+    root: Table,
+    settings: Sequence[str],
+    variables: Variables,
+    problems: list[Problem],
+    overlays: Sequence[Table] = (),
+) -> Loaded:
+    root, keys = overridden(path, root, overlays, settings, problems)
+    nodes = variables.expand_all(root)
     assert isinstance(nodes, Table)
     manifest = _salvage(nodes, variables, problems)
     problems += cross_check(manifest, nodes)
@@ -35,7 +55,15 @@ def load_manifest(path: Path, settings: Sequence[str] = ()) -> Loaded:
     if problems:
         raise ManifestError(problems)
     name = manifest.name or name_from(path.stem)
-    return Loaded(path, name, manifest, variants, nodes, variables)
+    return Loaded(
+        path,
+        name,
+        manifest,
+        variants,
+        nodes,
+        variables,
+        [key for key in keys if key.partition(".")[0] not in _HARMLESS],
+    )
 
 
 def _salvage(nodes: Table, variables: Variables, problems: list[Problem]) -> Manifest:

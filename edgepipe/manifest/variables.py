@@ -29,6 +29,7 @@ class Unset:
 class Variables:
     def __init__(self) -> None:
         self.unset: list[Unset] = []
+        self.named: set[str] = set()
         self._read: dict[str, str] = {}
         self._home = str(Path.home())
 
@@ -50,6 +51,7 @@ class Variables:
             value = os.environ.get(name)
             if escaped:
                 return match[0][1:]
+            self.named.add(name)
             if default is not None and not value:
                 return default
             if value is None:

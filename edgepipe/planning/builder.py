@@ -7,8 +7,10 @@ from edgepipe.engine.result import Result
 from edgepipe.engine.task import Kind, Output, Task
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError, UnavailableError
+from edgepipe.lock.entries import noting
 from edgepipe.manifest.load import Loaded
 from edgepipe.manifest.nodes import Keys, Problem, dotted, problem_at
+from edgepipe.manifest.schema import Manifest
 from edgepipe.sources.local import missing
 from edgepipe.sources.source import Scheme, Source
 from edgepipe.sources.tasks import fetch
@@ -60,6 +62,9 @@ class Builder:
         if tasks:
             self.add(*tasks)
         self.sources[dotted(keys)] = (source.shown, output)
+        # What one step hands the next follows from their other inputs.
+        if keys[0] in Manifest.model_fields and (keys[0], source.scheme) != ("steps", Scheme.STEP):
+            self.add(noting(dotted(keys), output))
         return output
 
 

@@ -1,10 +1,10 @@
 """The user's own steps."""
 
 from edgepipe.engine.keys import ALL_PACKAGES
-from edgepipe.engine.task import Needs, Task, Value, distinct_id
-from edgepipe.engine.tree import digest_of
+from edgepipe.engine.task import Needs, Task, Value
 from edgepipe.planning.builder import Builder
 from edgepipe.sources.tasks import step_id
+from edgepipe.steps.environments import resolution
 
 
 def plan_steps(builder: Builder, everything: bool) -> list[str]:
@@ -22,13 +22,7 @@ def _plan_step(builder: Builder, name: str) -> None:
     step, values = builder.manifest.steps[name], {}
     after = builder.guard(("steps", name))
     if step.requires:
-        resolve = Task(
-            distinct_id(f"resolve {', '.join(step.requires)}", digest_of(step.requires)),
-            "edgepipe.steps.environments:resolve",
-            params={"requires": step.requires},
-            needs=Needs(cores=0),
-        )
-        values["packages"] = Value(builder.add(resolve))
+        values["packages"] = Value(builder.add(resolution(", ".join(step.requires), step.requires)))
     uses_our_packages = "python" in step.run and not step.requires
     builder.add(
         Task(

@@ -1,11 +1,19 @@
 """results.json. Releases must go on reading every format that an earlier one wrote."""
 
+import os
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 
 from edgepipe.engine.task import Json
 
 FORMAT = 1
+RESULTS_FILE, PIPELINE_FILE, REPORT_FILE = "results.json", "pipeline.json", "report.html"
+
+
+def new_run_id(started: datetime) -> str:
+    """Ids sort by time, and those of two machines never meet."""
+    return f"{started:%Y%m%d-%H%M%S}-{started.microsecond // 1000:03}{os.urandom(2).hex()}"
 
 
 class Status(StrEnum):
@@ -14,6 +22,33 @@ class Status(StrEnum):
     GATE_FAILED = "gate_failed"
     FAILED = "failed"
     SKIPPED = "skipped"
+
+
+class Verdict(StrEnum):
+    """The gravest first."""
+
+    REGRESSED = "regressed"
+    INCONCLUSIVE = "inconclusive"
+    IMPROVED = "improved"
+    UNCHANGED = "unchanged"
+    NO_BASELINE = "no_baseline"
+
+    @property
+    def words(self) -> str:
+        return self.replace("_", " ")
+
+
+@dataclass
+class Judgement:
+    verdict: Verdict
+    reason: str
+    change: float | None = None  # of latency, as a share of the baseline's
+    detectable: float | None = None  # the least such change that this run alone would have shown
+    baseline_ms: float | None = None
+    against: str | None = None  # rolling or pinned
+    again_ms: list[list[float]] = field(default_factory=list)  # the processes' medians in each further measurement
+    latency: Verdict | None = None  # that on latency alone
+    less_accurate: bool = False
 
 
 @dataclass
@@ -47,6 +82,7 @@ class Latency:
     # From a vendor's runner that gives only each process's mean. Then `samples` is empty.
     means: list[float] | None = None
     runs: list[int] | None = None  # behind each mean
+    medians: list[float] = field(default_factory=list)  # of each process; none where the runs are too few to judge by
 
     @property
     def is_upper_bound(self) -> bool:
@@ -82,6 +118,7 @@ class VariantResult:
     cpus: list[int] | None = None
     conditions: list[Json] = field(default_factory=list)
     layers: list[Json] | None = None  # where a vendor's runner times them: name, time, unit and backend
+    regression: Judgement | None = None
 
 
 @dataclass
@@ -109,6 +146,7 @@ class Document:
     exit_status: int
     tasks: dict[str, int]
     variants: list[VariantResult]
+    vanished: list[str] = field(default_factory=list)  # ids that the run before had
     speedup_baselines: dict[str, str]
     models_dir: str | None
     steps: list[StepResult]
@@ -116,3 +154,20 @@ class Document:
     failures: list[Failure]
     notes: list[str]
     provenance: dict[str, Json]
+
+
+@dataclass(kw_only=True)
+class PipelineRun:
+    format: int = FORMAT
+    name: str
+    run_id: str
+    run_dir: str | None
+    started: str
+    seconds: float
+    exit_status: int
+    tasks: dict[str, int]
+    runs: list[Document]
+
+    @property
+    def variants(self) -> list[VariantResult]:
+        return [variant for run in self.runs for variant in run.variants]

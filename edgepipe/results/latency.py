@@ -5,6 +5,7 @@ import statistics
 from edgepipe.results.document import Latency, Status, VariantResult
 
 P90_SAMPLES = 64
+_RUNS_FOR_A_VERDICT = 10
 _CROWDED = 0.1  # of the time that its threads wanted a core
 
 
@@ -17,11 +18,18 @@ def summarize(samples: list[list[float]], disturbed: bool = False, throttled: bo
     medians = [statistics.median(process) for process in samples]
     pooled = [sample for process in samples for sample in process]
     p90 = statistics.quantiles(pooled, n=10, method="inclusive")[-1] if len(pooled) >= P90_SAMPLES else None
-    return Latency(statistics.median(medians), p90, min(medians), max(medians), samples, disturbed, throttled)
+    latency = Latency(statistics.median(medians), p90, min(medians), max(medians), samples, disturbed, throttled)
+    return _judged_by(latency, medians, len(pooled))
 
 
 def summarize_means(means: list[float], runs: list[int], throttled: bool) -> Latency:
-    return Latency(statistics.median(means), None, min(means), max(means), [], False, throttled, means, runs)
+    latency = Latency(statistics.median(means), None, min(means), max(means), [], False, throttled, means, runs)
+    return _judged_by(latency, means, sum(runs))
+
+
+def _judged_by(latency: Latency, medians: list[float], runs: int) -> Latency:
+    latency.medians = medians if runs >= _RUNS_FOR_A_VERDICT else []
+    return latency
 
 
 def add_speedups(variants: list[VariantResult]) -> dict[str, str]:

@@ -1,29 +1,47 @@
 """What a result was made from."""
 
-import contextlib
 import platform
 import re
-import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from edgepipe import __version__
-from edgepipe.engine.keys import ALL_PACKAGES, code_digest, tool_version
+from edgepipe.engine.keys import code_digest
 from edgepipe.engine.result import Outcome
 from edgepipe.engine.task import Json
+from edgepipe.lock import INPUTS, TOOLS
+from edgepipe.lock.entries import entries_of
 from edgepipe.manifest.load import Loaded
+from edgepipe.manifest.schema import Manifest
 from edgepipe.manifest.variables import as_written
 from edgepipe.planning.plan import Plan
+from edgepipe.results.git import git
 
 
-def provenance(loaded: Loaded, plan: Plan, outcomes: dict[str, Outcome]) -> dict[str, Json]:
-    redact = loaded.variables.redact
-    tools = sorted({tool for outcome in outcomes.values() for tool in outcome.task.needs.tools} - {ALL_PACKAGES})
-    inputs = {
-        where: {"source": redact(shown), "sha256": outcomes[output.task].result.outputs[output.name].content_digest}
-        for where, (shown, output) in plan.sources.items()
-        if outcomes[output.task].succeeded
+def what_was_run(loaded: Loaded, outcomes: dict[str, Outcome], only: Sequence[str]) -> dict[str, Json]:
+    """The part that decides which runs can be compared."""
+    entries = sorted(
+        (entry for outcome in outcomes.values() for entry in entries_of(outcome)), key=lambda each: each.name
+    )
+    return {
+        "tools": {"Python": platform.python_version()}
+        | {each.name: each.value for each in entries if each.section == TOOLS},
+        "inputs": {each.name: {"sha256": each.value} for each in entries if each.section == INPUTS},
+        "pins": {each.name: each.value for each in entries if each.section not in (TOOLS, INPUTS)},
+        "overrides": loaded.overrides,
+        "only": list(only),
+        "pipeline": loaded.pipeline,
+        "directions": _directions(loaded.manifest),
+        "benchmark": loaded.manifest.benchmark.model_dump(),
     }
+
+
+def provenance(
+    loaded: Loaded, plan: Plan, outcomes: dict[str, Outcome], only: Sequence[str], out: Path
+) -> dict[str, Json]:
+    redact, facts = loaded.variables.redact, what_was_run(loaded, outcomes, only)
+    for place, each in facts["inputs"].items():
+        each["source"] = redact(plan.sources[place][0]) if place in plan.sources else place.partition(": ")[2]
     bundles = {
         f"{each.variant.device}/{each.variant.label}": each.runner and each.runner.bundle for each in plan.variants
     }
@@ -35,30 +53,33 @@ def provenance(loaded: Loaded, plan: Plan, outcomes: dict[str, Outcome]) -> dict
     compilers = {each.task.params.get("compiler version") for each in outcomes.values()}
     return {
         "edgepipe": {"version": __version__, "code": code_digest()},
-        "git": _git(loaded.path.parent),
-        "tools": {"Python": platform.python_version()} | {tool: tool_version(tool) for tool in tools},
+        "git": _git(loaded.path, out),
+        **facts,
         "devices": {name: (outcomes[task].result.value or {}).get("facts") for name, task in plan.devices.items()},
-        "inputs": inputs,
         "runners": runners,
         "compilers": sorted(filter(None, compilers)),
-        "manifest": _redacted(_without_environments(as_written(loaded.nodes)), redact),
+        "manifest": _redacted(_without_secrets(as_written(loaded.nodes)), redact),
     }
 
 
-def _git(folder: Path) -> Json:
-    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
-    with contextlib.suppress(OSError):
-        status = subprocess.run(command, cwd=folder, capture_output=True, check=False).stdout
-        if commit := re.search(rb"^# branch.oid ([0-9a-f]+)$", status, re.MULTILINE):
-            return {"commit": commit[1].decode(), "modified": bool(re.search(rb"^[^#]", status, re.MULTILINE))}
-    return None
+def _git(manifest: Path, out: Path) -> Json:
+    """Dirty where a tracked file outside the results has changed, or the manifest is not in git."""
+    folder = manifest.parent
+    top, _, commit = git(folder, "rev-parse", "--show-toplevel", "HEAD").rpartition("\n")
+    if not commit:
+        return None
+    changed = [Path(top, name) for name in git(Path(top), "diff", "--name-only", "-z", "HEAD").split("\0") if name]
+    changed = [each for each in changed if each.suffix != ".json" or not each.is_relative_to(out.resolve())]
+    return {"commit": commit, "dirty": bool(changed) or not git(folder, "ls-files", "--", manifest.name)}
 
 
-def _without_environments(manifest: Json) -> Json:
-    """A step's `env` is where tokens go, and --set can put one there."""
+def _without_secrets(manifest: Json) -> Json:
+    """A step's `env` and a webhook's address are where tokens go, and --set can put one there."""
     for step in (manifest.get("steps") or {}).values():
         for name, value in (step.get("env") or {}).items():
             step["env"][name] = value if re.fullmatch(r"\$\{\w+\}", value or "") else "(not recorded)"
+    if isinstance(schedule := manifest.get("schedule"), dict) and schedule.get("webhook"):
+        schedule["webhook"] = "(not recorded)"
     return manifest
 
 
@@ -68,3 +89,14 @@ def _redacted(data: Json, redact: Callable[[str], str]) -> Json:
     if isinstance(data, list):
         return [_redacted(value, redact) for value in data]
     return data and redact(data)
+
+
+def _directions(manifest: Manifest) -> dict[str, int]:
+    """A gate tells which way one of the user's metrics is better."""
+    directions = {}
+    for gates in (manifest.gates, *filter(None, (each.gates for each in manifest.runtimes.values()))):
+        for name, gate in gates.metrics.items():
+            higher = gate.min is not None or gate.max_drop is not None
+            if higher != (gate.max is not None or gate.max_rise is not None):
+                directions[name] = 1 if higher else -1
+    return directions

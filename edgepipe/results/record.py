@@ -1,23 +1,32 @@
 """Turns a finished graph into the results folder and its document."""
 
 import collections
-import dataclasses
-import os
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from edgepipe.engine.files import write_json
 from edgepipe.engine.result import Outcome, State
 from edgepipe.engine.store import Store
 from edgepipe.engine.task import OUT, Kind
 from edgepipe.engine.tree import Blob
-from edgepipe.errors import ExitCode, GateError, UnavailableError
+from edgepipe.errors import ExitCode, GateError, UnavailableError, gravest
 from edgepipe.manifest.load import Loaded
 from edgepipe.planning.plan import Plan
 from edgepipe.planning.variants import VariantTasks
 from edgepipe.quantize.recipe import EQUALISED
-from edgepipe.results.document import Document, Failure, Status, StepResult, VariantResult
+from edgepipe.results.document import (
+    RESULTS_FILE,
+    Document,
+    Failure,
+    Status,
+    StepResult,
+    VariantResult,
+    Verdict,
+    new_run_id,
+)
+from edgepipe.results.files import ignore_what_is_made, shown, write_document
 from edgepipe.results.latency import add_speedups
 from edgepipe.results.notes import collect_notes
 from edgepipe.results.provenance import provenance
@@ -27,22 +36,34 @@ from edgepipe.runtimes.registry import runtime_named
 from edgepipe.runtimes.runtime import BESIDE
 from edgepipe.sources.tasks import step_id
 
-RESULTS_FILE = "results.json"
+if TYPE_CHECKING:
+    from edgepipe.history.watch import Watch
 
 
-@dataclasses.dataclass(frozen=True)
 class Recorder:
-    loaded: Loaded
-    plan: Plan
-    outcomes: dict[str, Outcome]
-    folder: Path  # results/<name>
+    def __init__(
+        self, loaded: Loaded, plan: Plan, outcomes: dict[str, Outcome], folder: Path, only: Sequence[str] | None = None
+    ) -> None:
+        """`folder` is results/NAME. Without `only`, a search chose the variants, and that makes the run a trial."""
+        self.loaded, self.plan, self.outcomes, self.folder = loaded, plan, outcomes, folder
+        # Now, before this run changes any file.
+        self._provenance = provenance(loaded, plan, outcomes, only or (), folder.parent)
+        self._provenance["overrides"] = loaded.overrides + ["runtimes"] * (only is None)
 
-    def record(self, store: Store, started: datetime) -> Document:
-        run_id = f"{started:%Y%m%d-%H%M%S}-{started.microsecond // 1000:03}{os.urandom(2).hex()}"
+    def record(
+        self, store: Store, started: datetime, run_id: str = "", notes: Sequence[str] = (), watch: "Watch | None" = None
+    ) -> Document:
+        run_id = run_id or new_run_id(started)
         run_dir = self.folder / run_id
         reader = VariantReader(self.plan, self.outcomes)
         variants = [reader.read(tasks) for tasks in self.plan.variants]
+        if watch:
+            verdicts = watch.verdicts()
+            notes = [*notes, *watch.shelf.damaged]
+            for result in variants:
+                result.regression = verdicts.get(result.id)
         redact = self.loaded.variables.redact
+        ignore_what_is_made(self.folder)
         with open_publisher(store, self.folder) as publisher:
             for tasks, result in zip(self.plan.variants, variants, strict=True):
                 result.error = result.error and redact(result.error)
@@ -54,23 +75,24 @@ class Recorder:
             document = Document(
                 name=self.loaded.name,
                 run_id=run_id,
-                run_dir=_shown(run_dir) if self.plan.measures else None,
+                run_dir=shown(run_dir) if self.plan.measures else None,
                 started=started.isoformat(timespec="seconds"),
                 exit_status=int(self._exit_status(variants)),
                 tasks={state.value: states[state] for state in (State.RAN, State.CACHED, State.FAILED, State.SKIPPED)},
                 variants=variants,
+                vanished=watch.vanished() if watch else [],
                 speedup_baselines=add_speedups(variants),
-                models_dir=_shown(self.folder / "models") if published else None,
+                models_dir=shown(self.folder / "models") if published else None,
                 steps=steps,
-                steps_dir=_shown(self.folder / "steps") if any(step.outputs for step in steps) else None,
+                steps_dir=shown(self.folder / "steps") if any(step.outputs for step in steps) else None,
                 failures=self._failures(run_dir / "logs" if self.plan.measures else self.folder / "build-logs"),
-                notes=[redact(note) for note in collect_notes(self.plan, self.outcomes, variants)],
-                provenance=provenance(self.loaded, self.plan, self.outcomes),
+                notes=[redact(note) for note in (*collect_notes(self.plan, self.outcomes, variants), *notes)],
+                provenance=self._provenance,
                 seconds=round((datetime.now(UTC) - started).total_seconds(), 2),
             )
             if self.plan.measures:
                 run_dir.mkdir(exist_ok=True)
-                write_json(run_dir / RESULTS_FILE, dataclasses.asdict(document), publisher.staging, indent=1)
+                write_document(run_dir / RESULTS_FILE, document)
         return document
 
     def _publish_model(
@@ -96,7 +118,7 @@ class Recorder:
             publisher.withdraw(unchecked)
         else:
             publisher.publish(folder := unchecked, files)
-        result.model.path = _shown(folder / runtime_named(result.runtime).model_file.partition("/")[2])
+        result.model.path = shown(folder / runtime_named(result.runtime).model_file.partition("/")[2])
 
     def _beside(self, tasks: VariantTasks) -> dict[str, Blob]:
         assert tasks.model
@@ -115,7 +137,7 @@ class Recorder:
             folder = self.folder / "runners" / result.device / tasks.variant.label
             files = {name.partition("/")[2]: blob for name, blob in trees["project"].files.items()}
             publisher.publish(folder, files | trees["program"].files)
-            result.runner_dir = _shown(folder)
+            result.runner_dir = shown(folder)
 
     def _publish_step(self, publisher: Publisher, name: str) -> StepResult:
         outcome = self.outcomes[step_id(name)]
@@ -126,7 +148,7 @@ class Recorder:
             for output, tree in outcome.result.outputs.items():
                 path = self.loaded.manifest.steps[name].outputs[output].rstrip("/")
                 files |= {path + member[len(tree.root) :]: blob for member, blob in tree.files.items()}
-                result.outputs[output] = _shown(folder / path)
+                result.outputs[output] = shown(folder / path)
             publisher.publish(folder, files)
         return result
 
@@ -143,7 +165,7 @@ class Recorder:
                 logs.mkdir(parents=True, exist_ok=True)
                 log = logs / f"{number}-{re.sub(r'[^A-Za-z0-9]+', '-', failure.task)[:100]}.log"
                 log.write_text(redact(outcome.log), encoding="utf-8")
-                failure.log = _shown(log)
+                failure.log = shown(log)
             failures.append(failure)
         return failures
 
@@ -151,12 +173,5 @@ class Recorder:
         codes = {each.error.exit_code for each in self._failed() if each.error}
         by_status = {Status.FAILED: ExitCode.FAILED, Status.GATE_FAILED: ExitCode.GATE_FAILED}
         codes |= {by_status.get(each.status, ExitCode.OK) for each in variants}
-        gravest = (ExitCode.BAD_INPUT, ExitCode.FAILED, ExitCode.GATE_FAILED)
-        return next((code for code in gravest if code in codes), ExitCode.OK)
-
-
-def _shown(path: Path) -> str:
-    """A path that works from the current folder, and does not name the home folder."""
-    if not path.is_absolute() or not path.is_relative_to(home := Path.home()) or home == home.parent:
-        return str(path)
-    return os.path.relpath(path) if Path.cwd().is_relative_to(home) else f"~/{path.relative_to(home)}"
+        verdicts = {each.regression.verdict for each in variants if each.regression}
+        return gravest([*codes, ExitCode.GATE_FAILED if Verdict.REGRESSED in verdicts else ExitCode.OK])

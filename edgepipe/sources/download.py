@@ -1,7 +1,8 @@
 """https and Hugging Face downloads."""
 
+import dataclasses
 from collections.abc import Callable
-from pathlib import Path
+from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
 import requests
@@ -13,8 +14,11 @@ from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT
 from edgepipe.engine.tree import digest_of_file
 from edgepipe.errors import InputError, TaskError
+from edgepipe.lock import COMMIT
 from edgepipe.sources.checksum import check_digest
 from edgepipe.sources.source import Scheme, Source
+
+T = TypeVar("T")
 
 _ATTEMPTS = 4
 _TIMEOUT_SECONDS = (15, 300)  # to connect, and of silence; a mirror may fetch a whole file before it answers
@@ -26,8 +30,35 @@ class _PassingError(Exception):
 
 def download(context: HostContext) -> Made:
     source = Source.reveal(context.params["source"], context.host.vault)
+    if commit := context.values.get("commit"):
+        source = dataclasses.replace(source, location=f"{source.location.partition('@')[0]}@{commit}")
     target = context.folder / "download" / source.file_name
     target.parent.mkdir()
+
+    def save(response: requests.Response) -> None:
+        length = response.headers.get("content-length", "")
+        total = f" of {int(length) / 1e6:.1f}" if length.isdigit() else ""
+        with open(target, "wb") as file:
+            for chunk in response.iter_content(1 << 20):
+                file.write(chunk)
+                context.progress(f"{file.tell() / 1e6:.1f}{total} MB")
+
+    _insist(context, source, "GET", save)
+    check_digest(source, digest_of_file(target))
+    return Made({OUT: target})
+
+
+def find_commit(context: HostContext) -> Made:
+    """That a branch or a tag on Hugging Face stands for. None where a mirror does not say."""
+
+    def read(response: requests.Response) -> str | None:
+        named = [each.headers.get("x-repo-commit", "") for each in (*response.history, response)]
+        return next(filter(COMMIT.fullmatch, named), None)
+
+    return Made(value=_insist(context, Source.reveal(context.params["source"], context.host.vault), "HEAD", read))
+
+
+def _insist(context: HostContext, source: Source, method: str, read: Callable[[requests.Response], T]) -> T:
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(_PassingError),
         stop=tenacity.stop_after_attempt(_ATTEMPTS),
@@ -36,11 +67,9 @@ def download(context: HostContext) -> Made:
         reraise=True,
     )
     try:
-        retrying(_fetch, source, target, context.progress)
+        return retrying(lambda: _fetch(source, method, read))
     except _PassingError as error:
         raise TaskError(f"{source}: {error}, in {_ATTEMPTS} attempts. Check the network, then run again.") from None
-    check_digest(source, digest_of_file(target))
-    return Made({OUT: target})
 
 
 def _address(source: Source) -> tuple[str, dict[str, str]]:
@@ -58,18 +87,13 @@ def _address(source: Source) -> tuple[str, dict[str, str]]:
         raise InputError(f"{source}: {error}") from None
 
 
-def _fetch(source: Source, target: Path, progress: Callable[[str], None]) -> None:
+def _fetch(source: Source, method: str, read: Callable[[requests.Response], T]) -> T:
     url, headers = _address(source)
     # Messages from requests hold the URL, which may hold a secret, so they are never passed on.
     try:
-        with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
+        with requests.request(method, url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
             _check_response(source, response)
-            length = response.headers.get("content-length", "")
-            total = f" of {int(length) / 1e6:.1f}" if length.isdigit() else ""
-            with open(target, "wb") as file:
-                for chunk in response.iter_content(1 << 20):
-                    file.write(chunk)
-                    progress(f"{file.tell() / 1e6:.1f}{total} MB")
+            return read(response)
     except requests.exceptions.SSLError as error:
         if "CERTIFICATE_VERIFY_FAILED" not in str(error):
             raise _PassingError("the secure connection broke") from None

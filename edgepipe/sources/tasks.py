@@ -1,8 +1,12 @@
 """The tasks that turn a source into a file tree."""
 
-from edgepipe.engine.task import Kind, Needs, Output, Task, distinct_id
+import dataclasses
+
+from edgepipe.engine.task import Json, Kind, Needs, Output, Task, Value, distinct_id
 from edgepipe.engine.tree import digest_of
 from edgepipe.engine.vault import Vault
+from edgepipe.lock import COMMIT, REVISIONS
+from edgepipe.lock.entries import noting, pinnable
 from edgepipe.sources.source import Scheme, Source
 
 
@@ -29,19 +33,7 @@ def fetch(source: Source, vault: Vault, after: tuple[str, ...] = ()) -> tuple[Ou
                 Task(source_id("read", source), f"{__package__}.local:read", Kind.PROBE, hints=hints, after=after)
             )
         case Scheme.HTTPS | Scheme.HF:
-            # Pinned content is the same wherever it comes from.
-            identity = source.sha256 or vault.conceal(f"{source.location} {source.member}")
-            tasks.append(
-                Task(
-                    source_id("download", source),
-                    f"{__package__}.download:download",
-                    params={"content": identity, "name": source.file_name},
-                    hints=hints,
-                    after=after,
-                    needs=Needs(cores=0),
-                    keyed_on_code=False,
-                )
-            )
+            tasks += _download(source, vault, hints, after)
         case Scheme.PYPI:
             tasks.append(
                 Task(
@@ -66,4 +58,30 @@ def fetch_beside(
     source: Source, relative: str, vault: Vault, step_files: dict[str, Output]
 ) -> tuple[Output, list[Task]]:
     """Fetch a file that `source` names. A step's other outputs count as lying beside each of them."""
-    return (step_files[relative], []) if relative in step_files else fetch(source.beside(relative), vault)
+    output, tasks = (step_files[relative], []) if relative in step_files else fetch(source.beside(relative), vault)
+    return output, [*tasks, noting(f"beside the model: {relative}", output)]
+
+
+def _download(source: Source, vault: Vault, hints: Json, after: tuple[str, ...]) -> list[Task]:
+    repository, _, revision = source.location.partition("@")
+    values, first = {}, []
+    if source.scheme is Scheme.HF and not COMMIT.fullmatch(revision):
+        name = f"hf://{repository}@{revision or 'main'}"
+        resolver = Task(f"resolve {name}", f"{__package__}.download:find_commit", params={"of": name}, hints=hints)
+        first = [pinnable(REVISIONS, name, dataclasses.replace(resolver, after=after))]
+        values = {"commit": Value(first[0].id)}
+    task = Task(
+        source_id("download", source),
+        f"{__package__}.download:download",
+        # Pinned content is the same wherever it comes from.
+        params={
+            "content": source.sha256 or vault.conceal(f"{source.location} {source.member}"),
+            "name": source.file_name,
+        },
+        hints=hints,
+        values=values,
+        after=after,
+        needs=Needs(cores=0),
+        keyed_on_code=False,
+    )
+    return [*first, task]

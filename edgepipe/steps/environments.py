@@ -1,6 +1,7 @@
 """Pinned Python environments, made by uv on first use. The user's own environment is never changed."""
 
 import os
+import platform
 import re
 import subprocess
 import sys
@@ -9,16 +10,22 @@ from pathlib import Path
 from edgepipe.engine.context import Context, HostContext
 from edgepipe.engine.locks import hold
 from edgepipe.engine.result import Made
-from edgepipe.engine.task import Json, Needs, Task
+from edgepipe.engine.task import Json, Task, distinct_id
 from edgepipe.engine.tree import digest_of
 from edgepipe.errors import TaskError
+from edgepipe.lock import PACKAGES
+from edgepipe.lock.entries import pinnable
 from edgepipe.sources.wheels import run_uv
 
 
 def resolution(tool: str, requires: list[str], needs: Json = None) -> Task:
     """Its value is the packages for `environment`."""
     params = {"requires": requires, **(needs or {})}
-    return Task(f"resolve {tool}", f"{__name__}:resolve", params=params, needs=Needs(cores=0), keyed_on_code=False)
+    python = params.get("python") or "{}.{}".format(*sys.version_info)
+    # Which packages there are depends on the platform, so a lock file has a list for each.
+    name = f"{tool} ({sys.platform} {platform.machine()}, Python {python}, {digest_of(requires)[:8]})"
+    task_id = distinct_id(f"resolve {tool}", digest_of(params))
+    return pinnable(PACKAGES, name, Task(task_id, f"{__name__}:resolve", params=params))
 
 
 def resolve(context: Context) -> Made:

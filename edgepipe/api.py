@@ -1,0 +1,67 @@
+"""The Python API, which the command line itself uses. Each function imports what it needs when it is called."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict, Unpack
+
+from edgepipe.errors import EdgepipeError, InputError, unknown
+from edgepipe.request import Request
+from edgepipe.results.document import Document, PipelineRun, Status, Verdict
+
+if TYPE_CHECKING:
+    from edgepipe.engine.observer import Observer
+    from edgepipe.planning.forecast import Forecast
+
+__all__ = ["Document", "EdgepipeError", "InputError", "PipelineRun", "Status", "Verdict", "build", "plan", "run"]
+
+File = str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    settings: Mapping[str, object] | Sequence[str]  # values by dotted key, or KEY=VALUE as for --set
+    only: str | Sequence[str]
+    out: File
+    jobs: int | None
+    locked: bool
+    cluster: str | None
+    observer: "Observer | None"  # hears of each task
+
+
+def run(path: File, **options: Unpack[Options]) -> Document | PipelineRun:
+    """Build, check, measure and record. A failed task or gate is in the result; bad input raises InputError."""
+    from edgepipe.workflow import run_file
+
+    return run_file(request_for(path, options), measures=True)
+
+
+def build(path: File, **options: Unpack[Options]) -> Document | PipelineRun:
+    """Run the steps and make the models. Measure nothing."""
+    from edgepipe.workflow import run_file
+
+    return run_file(request_for(path, options), measures=False)
+
+
+def plan(path: File, build_only: bool = False, **options: Unpack[Options]) -> "Forecast":
+    """Say what would run, and why. Execute nothing."""
+    from edgepipe.workflow import plan_file
+
+    return plan_file(request_for(path, options), measures=not build_only)
+
+
+def request_for(path: File, options: Options) -> Request:
+    if stray := options.keys() - Options.__annotations__.keys():
+        raise TypeError(unknown("option", min(stray), Options.__annotations__))
+    settings, only = options.get("settings", ()), options.get("only", ())
+    if isinstance(settings, Mapping):
+        settings = [
+            f"{key}={json.dumps(value, default=os.fspath, ensure_ascii=False)}" for key, value in settings.items()
+        ]
+    out, jobs, locked = Path(options.get("out", "results")), options.get("jobs"), options.get("locked", False)
+    cluster, observer = options.get("cluster"), options.get("observer")
+    return Request(Path(path), _listed(settings), _listed(only), out, jobs, locked, cluster, observer)
+
+
+def _listed(given: Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
