@@ -2,23 +2,39 @@
 
 import importlib
 import os
+from typing import TYPE_CHECKING
 
-TYPE_CHECKING = False  # as typing's own, which is slow to import
 if TYPE_CHECKING:
-    from edgepipe.api import *  # noqa: F403
+    from edgepipe.api import build, plan, predict, run
+    from edgepipe.engine.observer import Observer
+    from edgepipe.errors import EdgepipeError, InputError
+    from edgepipe.results.document import Document, PipelineRun, Status, Verdict
 
 __version__ = "0.1.0"
+__all__ = [
+    "Document",
+    "EdgepipeError",
+    "InputError",
+    "Observer",
+    "PipelineRun",
+    "Status",
+    "Verdict",
+    "build",
+    "plan",
+    "predict",
+    "run",
+]
 
 NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 # ONNX Runtime reads its switch while it loads, so this must precede every import of it.
 os.environ.update(NO_TELEMETRY)
 
-_API = ("run", "build", "plan", "Document", "PipelineRun", "Status", "Verdict", "EdgepipeError", "InputError")
+if not TYPE_CHECKING:
 
-
-def __getattr__(name: str) -> object:
-    """On demand, since a board gets this file with the runner alone."""
-    if name in _API:
-        return getattr(importlib.import_module("edgepipe.api"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        """On demand, since a board gets this file with the runner alone."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        modules = (importlib.import_module(f"{__name__}.{each}") for each in ("errors", "results.document", "api"))
+        return next(getattr(module, name) for module in modules if hasattr(module, name))

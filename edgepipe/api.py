@@ -6,15 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
-from edgepipe.errors import EdgepipeError, InputError, unknown
+from edgepipe.engine.observer import Observer
+from edgepipe.errors import unknown
 from edgepipe.request import Request
-from edgepipe.results.document import Document, PipelineRun, Status, Verdict
+from edgepipe.results.document import Document, PipelineRun
 
 if TYPE_CHECKING:
-    from edgepipe.engine.observer import Observer
     from edgepipe.planning.forecast import Forecast
-
-__all__ = ["Document", "EdgepipeError", "InputError", "PipelineRun", "Status", "Verdict", "build", "plan", "run"]
+    from edgepipe.prediction.document import Predictions
 
 File = str | os.PathLike[str]
 
@@ -26,7 +25,7 @@ class Options(TypedDict, total=False):
     jobs: int | None
     locked: bool
     cluster: str | None
-    observer: "Observer | None"  # hears of each task
+    observer: Observer | None  # hears of each task
 
 
 def run(path: File, **options: Unpack[Options]) -> Document | PipelineRun:
@@ -48,6 +47,15 @@ def plan(path: File, build_only: bool = False, **options: Unpack[Options]) -> "F
     from edgepipe.workflow import plan_file
 
     return plan_file(request_for(path, options), measures=not build_only)
+
+
+def predict(path: File, inputs: File | Sequence[File], draw: bool = False, **options: Unpack[Options]) -> "Predictions":
+    """The answers of the first variant, or of those that `only` chooses."""
+    from edgepipe.prediction import predict as prediction
+    from edgepipe.work import carry_out
+
+    given = [os.fspath(each) for each in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    return carry_out(request_for(path, options), lambda work: prediction.predict(work, given, draw), graph="predict")
 
 
 def request_for(path: File, options: Options) -> Request:

@@ -9,6 +9,11 @@ from web import serving
 
 import edgepipe  # noqa: F401  switches telemetry off before a test loads onnxruntime
 
+# A developer's shared cache would make cold runs warm, and no test may look for a cloud's credentials.
+for name in ("EDGEPIPE_SHARED_CACHE", "EDGEPIPE_SHARED_CACHE_READ_ONLY"):
+    os.environ.pop(name, None)
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

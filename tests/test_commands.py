@@ -15,7 +15,8 @@ def test_run_prints_a_table_and_stores_the_document_that_json_prints(project):
     lines = project.cli("run", "net.yaml", *QUICK).stdout.splitlines()
     assert lines[1].split() == "variant size in int8 cosine agreement median ms speed-up status".split()  # noqa: SIM905
     assert [line.split()[-1] for line in lines[2:6]] == ["ok"] * 4
-    assert (project / lines[-1].removeprefix("Results: ")).is_file()
+    assert (project / lines[-2].removeprefix("Results: ")).is_file()
+    assert (project / lines[-1].removeprefix("Report:  ")).is_file()
 
     answer = project.run("--out", project / "elsewhere")
     stored = (project / answer["run_dir"] / "results.json").read_text()

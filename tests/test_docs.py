@@ -1,10 +1,10 @@
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
 from edgepipe.cli.main import main
-from edgepipe.manifest.load import load_manifest
 from edgepipe.manifest.pipeline import load_suite
 from edgepipe.manifest.schema import Manifest
 
@@ -15,7 +15,8 @@ MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 @pytest.mark.parametrize("text", re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL), ids=lambda _: "")
 def test_manifests_in_the_manual_are_valid(project, text):
-    assert load_manifest(project.write("net.yaml", text)).variants
+    shutil.copytree(ROOT / "manifests", project / "manifests")
+    assert load_suite(project.write("here/net.yaml", text)).experiments[0].variants
 
 
 @pytest.mark.parametrize("path", sorted([*ROOT.glob("manifests/*.yaml"), *ROOT.glob("pipelines/*.yaml")]), ids=str)

@@ -31,7 +31,7 @@ def pinnable(section: str, name: str, resolver: Task) -> Task:
 def look_up(probe: Probe) -> Result:
     if (pinned := pins_of(probe.host).get((probe.params["section"], probe.params["name"]))) is not None:
         return Result(value=pinned)
-    return Result(then=(Task(**probe.params["resolver"], needs=Needs(cores=0), keyed_on_code=False),))
+    return Result(then=(Task(**probe.params["resolver"], needs=Needs(cores=0), keyed_on_code=False, shared=False),))
 
 
 def noting(place: str, files: Output) -> Task:

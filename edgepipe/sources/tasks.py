@@ -83,5 +83,6 @@ def _download(source: Source, vault: Vault, hints: Json, after: tuple[str, ...])
         after=after,
         needs=Needs(cores=0),
         keyed_on_code=False,
+        shared=bool(source.sha256 or (source.scheme is Scheme.HF and not first)),
     )
     return [*first, task]
