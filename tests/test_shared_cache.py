@@ -9,8 +9,10 @@ import zoo
 from conftest import needs
 from lab.servers import S3_SECRET, Servers, s3_variables
 
+from edgepipe.engine.shared import SharedCache
 from edgepipe.engine.tree import Blob, Tree
 from edgepipe.engine.vault import Vault
+from edgepipe.errors import InputError
 from edgepipe.manifest.load import load_manifest
 from edgepipe.planning.plan import Planner
 
@@ -109,11 +111,11 @@ def test_a_reader_writes_nothing(project, store):
 
 
 @pytest.mark.parametrize("address", ["s3://user:hunter2@bucket/team", "ftp://localhost/team"])
-def test_a_bad_address_is_refused(project, store, address):
-    project.env["EDGEPIPE_SHARED_CACHE"] = address
-    refusal = project.build(status=2)
-    assert "EDGEPIPE_SHARED_CACHE" in refusal.stderr
-    assert "hunter2" not in refusal.stderr + refusal.stdout
+def test_a_bad_address_is_refused(address, monkeypatch):
+    monkeypatch.setenv("EDGEPIPE_SHARED_CACHE", address)
+    with pytest.raises(InputError, match="EDGEPIPE_SHARED_CACHE") as refusal:
+        SharedCache.configured(store=None)
+    assert "hunter2" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("name", ["../out", "/etc/out", "out/../../x"])

@@ -53,6 +53,7 @@ class Offer:
     memory_mb: float
     sdks: dict[str, Json]  # identities, by name
     devices: dict[str, Facts | None]  # by URL, as they last answered
+    shares_to: str | None  # the shared cache that it uploads its own builds to
     built: set[str]  # keys of its latest builds, which a run that lost its scheduler may not have collected
 
     def resources(self) -> dict[str, float]:
@@ -75,7 +76,7 @@ class Equipment:
         self._facts: dict[str, Facts | None] = {}
         self.built: collections.deque[str] = collections.deque(maxlen=_REMEMBERED_BUILDS)
 
-    def offer(self) -> Offer:
+    def offer(self, shares_to: str | None = None) -> Offer:
         """Looks for phones and packages again, since both change while a worker runs."""
         tool_version.cache_clear()
         addresses = {}
@@ -85,7 +86,8 @@ class Equipment:
                     addresses[url] = dataclasses.replace(stated, name=url, url=url)
         self._addresses, self._facts = addresses, {url: self._facts.get(url) for url in addresses}
         sdks = {name: identity for name, (_, identity) in self._sdks.items()}
-        return Offer(self.name, system(), self.cores, usable_memory_mb(), sdks, dict(self._facts), set(self.built))
+        devices, built = dict(self._facts), set(self.built)
+        return Offer(self.name, system(), self.cores, usable_memory_mb(), sdks, devices, shares_to, built)
 
     def sdk_places(self) -> dict[str, str]:
         return {sdk_token(name, identity): json.dumps(place) for name, (place, identity) in self._sdks.items()}

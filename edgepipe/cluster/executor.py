@@ -126,8 +126,9 @@ class ClusterExecutor:
             member.collect(outcome.result.blobs())
         if outcome.succeeded and job.task.cacheable:
             self._host.store.record(job.key, outcome.result)
-            if self._host.shared and member.offer.system == system():
-                self._host.shared.offer(job, outcome.result)
+            shared, offer = self._host.shared, member.offer
+            if shared and offer.system == system() and offer.shares_to != shared.destination:
+                shared.offer(job, outcome.result)
         return dataclasses.replace(outcome, task=job.task)
 
     def _order(self, order: Order, members: list[Member], resources: dict[str, int]) -> tuple[Member, Outcome]:

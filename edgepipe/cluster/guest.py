@@ -88,7 +88,7 @@ class Guest:
     def offer(self) -> Offer:
         if code_digest.__wrapped__() != code_digest():
             raise InputError("its edgepipe has changed since it started; start it again")
-        return self._equipment.offer()
+        return self._equipment.offer(self._host.shared.destination if self._host.shared else None)
 
     def probe_devices(self, urls: list[str]) -> list[Listed]:
         return self._equipment.probe(urls)

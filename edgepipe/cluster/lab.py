@@ -67,9 +67,8 @@ class Lab:
         threading.Thread(target=self._watch, daemon=True).start()
 
     def close(self) -> None:
-        was_lost = self.lost.is_set()
         self.lost.set()
-        _each(lambda member: member.gone.set() if was_lost else member.leave(), self.members)
+        _each(Member.leave, self.members)
         with contextlib.suppress(OSError):
             self.client.close(timeout=2)
 
@@ -191,6 +190,8 @@ class Lab:
                 self._refresh()
             except Exception:  # whatever a client raises when its scheduler goes
                 self.lost.set()
+                for member in self.members:
+                    member.gone.set()
 
     def _refresh(self) -> None:
         if self.client.status != "running":

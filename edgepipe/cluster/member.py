@@ -1,8 +1,11 @@
 """A worker, as one run sees it."""
 
+import asyncio
 import contextlib
 import os
 import threading
+import time
+from concurrent import futures
 from typing import Any
 
 import distributed
@@ -26,6 +29,7 @@ class GoneError(TaskError):
 class Member:
     def __init__(self, client: distributed.Client, address: str, run: str, host: Host) -> None:
         self._client, self.address, self._run, self._host = client, address, run, host
+        self._loop: asyncio.AbstractEventLoop = client.loop.asyncio_loop  # type: ignore[union-attr]
         self.gone = threading.Event()
         self._sending = threading.Lock()
         self._tools: dict[str, dict[str, str]] = {}
@@ -34,14 +38,22 @@ class Member:
 
     def ask(self, method: str, *arguments: object, seconds: float = _CALL_SECONDS) -> Any:
         """Calls a method of this run's Guest there."""
-        try:
-            if self.gone.is_set():
-                raise OSError
-            given = (self._run, method, Parcel(arguments))
-            replies = self._client.run(answer, *given, workers=[self.address], callback_timeout=seconds)
-        except Exception as error:  # from the network, or from a client that is closing
-            raise GoneError(f"the worker at {self.address} does not answer") from error
-        return replies[self.address].open()
+        deadline, given = time.monotonic() + seconds, (self._run, method, Parcel(arguments))
+
+        async def call() -> dict[str, Parcel]:
+            replies: dict[str, Parcel] = await self._client.run(
+                answer, *given, workers=[self.address], asynchronous=True
+            )
+            return replies
+
+        if not self.gone.is_set():
+            # Not a blocking call, which would go on knocking at a worker that is known to be dead.
+            reply = asyncio.run_coroutine_threadsafe(call(), self._loop)
+            while not (futures.wait([reply], 0.2).done or self.gone.is_set() or time.monotonic() > deadline):
+                pass
+            if not reply.cancel() and not reply.exception():
+                return reply.result()[self.address].open()
+        raise GoneError(f"the worker at {self.address} does not answer")
 
     def url_of(self, device_id: str) -> str | None:
         return next((url for url, facts in self.offer.devices.items() if facts and facts.id == device_id), None)

@@ -26,10 +26,11 @@ ADDRESS, READ_ONLY = "EDGEPIPE_SHARED_CACHE", "EDGEPIPE_SHARED_CACHE_READ_ONLY"
 _RESULT, _MARKER = "result.json", "README"
 _SMALL_BYTES = 1 << 20
 _TRANSFERS = 4
+_ATTEMPTS = 3
 _S3 = {
     "connect_timeout": 5,
-    "read_timeout": 30,
-    "retries": {"total_max_attempts": 2},
+    "read_timeout": 15,
+    "retries": {"total_max_attempts": 1},  # s3fs has its own
     # Our digests check every file. botocore's would make a damaged one look like a broken store, and never mend it.
     **dict.fromkeys(("request_checksum_calculation", "response_checksum_validation"), "when_required"),
 }
@@ -56,6 +57,10 @@ class SharedCache:
         if "://" in address and not re.match(r"(s3|file)://.", address):
             raise InputError(f'{ADDRESS} is "{address}"; expected a folder, or s3://BUCKET/PREFIX')
         return cls(store, address, os.environ.get(READ_ONLY, "").lower() in ("", "0", "false", "no"))
+
+    @property
+    def destination(self) -> str | None:
+        return self._address if self._writes else None
 
     def fetch(self, job: Job, whole: bool = True) -> Result | None:
         """Takes a result into this machine's cache. Unless `whole`, its large files stay where they are."""
@@ -160,6 +165,7 @@ class SharedCache:
 
         options = {"config_kwargs": _S3} if self._address.startswith("s3://") else {"auto_mkdir": True}
         self._files, root = fsspec.url_to_fs(self._address, use_listings_cache=False, **options)
+        self._files.retries = _ATTEMPTS
         self._root = f"{root.rstrip('/')}/edgepipe-shared"
         # Without this, a misspelt address would look like a cache that happens to have nothing.
         try:

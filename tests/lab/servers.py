@@ -54,6 +54,7 @@ class Servers(contextlib.ExitStack):
         super().__init__()
         self._root, self._prefix = root, prefix
         self.env = {name: value for name, value in env.items() if not name.startswith(("AWS_", "RCLONE_"))}
+        self.env["AWS_EC2_METADATA_DISABLED"] = "true"
         self.address = None
 
     def start(self, name, argv, ready, env=None):

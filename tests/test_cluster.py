@@ -1,0 +1,282 @@
+"""A real scheduler, and real workers that each have their own cache."""
+
+import contextlib
+import http.client
+import os
+import shutil
+import signal
+import socket
+import ssl
+import stat
+from pathlib import Path
+
+import psutil
+import pytest
+import zoo
+from conftest import needs
+from hypothesis import given
+from hypothesis import strategies as st
+from lab.servers import S3_SECRET, Servers
+from project import QUICK, finish, wait_until
+from test_pools import pool_project, seats
+
+import edgepipe
+from edgepipe.cluster import transfer
+from edgepipe.cluster.network import Endpoint
+from edgepipe.engine.tree import Blob
+from edgepipe.errors import InputError
+
+TOKEN = "a-token-for-the-step"
+
+
+@pytest.fixture
+def servers(project):
+    with Servers(project.root, project.env) as running:
+        yield running
+
+
+@pytest.fixture
+def lab_servers(project, lab):
+    with Servers(project.root, project.env, lab.prefix) as running:
+        yield running
+
+
+def step(run, **more):
+    return {"outputs": {"out": "out"}, "run": run, **more}
+
+
+def held(project, name, **more):
+    """A step that notes its process each time that it starts, and ends once the file `go` exists."""
+    return step(
+        f"echo $$ >> {project.root}/{name}; until [ -e {project.root}/go ]; do sleep .05; done; : > out", **more
+    )
+
+
+def starts(project, name):
+    return [*map(int, (project.root / name).read_text().split())] if (project.root / name).exists() else []
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def worker_of(pid, workers):
+    return next(each for each in workers if each.process in psutil.Process(pid).parents())
+
+
+def listening(*started):
+    connections = [each for server in started for each in server.process.net_connections()]
+    return [each.laddr for each in connections if each.status == psutil.CONN_LISTEN]
+
+
+def figures(answer):
+    return {name: (each["status"], each["accuracy"], each["model"]["sha256"]) for name, each in answer.variants.items()}
+
+
+@given(st.lists(st.integers(0, 50_000_000), max_size=6))
+def test_messages_are_bounded_and_hold_every_byte_once(sizes):
+    blobs = [Blob(str(number), size) for number, size in enumerate(sizes)]
+    messages, ends = list(transfer.messages(blobs)), {}
+    assert all(len(each) > 0 and sum(piece.size for piece in each) <= 16 << 20 for each in messages)
+    for piece in (piece for each in messages for piece in each):
+        assert piece.start == ends.get(piece.blob, 0)
+        ends[piece.blob] = piece.start + piece.size
+    assert ends == {blob: blob.size for blob in blobs}
+
+
+def test_steps_run_on_the_workers_and_no_log_shows_a_secret(project, servers):
+    scheduler = servers.scheduler()
+    workers = servers.workers("a", "b")
+    project.write("large", os.urandom(17_000_000))
+    project.env["TOKEN"] = TOKEN
+    # Each waits for the other, so they need both workers.
+    meet = "touch {0}/{1}; until [ -e {0}/{2} ]; do sleep .05; done; cp {{{{ inputs.x }}}} out"
+    steps = {
+        "left": step(meet.format(project.root, "left", "right"), inputs={"x": "large"}),
+        "right": step(meet.format(project.root, "right", "left"), inputs={"x": "large"}),
+        "broken": step("echo token $TOKEN; exit 7", env={"TOKEN": "${TOKEN}"}),
+    }
+    project.manifest(steps=steps)
+    built = project.build("--cluster", servers.address, status=1)
+    assert built.steps == {"left": "ran", "right": "ran", "broken": "failed"}
+    assert (project / "results/net/steps/left/out").read_bytes() == (project / "large").read_bytes()
+    assert "exited with status 7" in built["failures"][0]["message"]
+    assert "token ${TOKEN}" in built["failures"][0]["message"]
+    assert sorted(("step left" in each.log, "step right" in each.log) for each in workers) == [(0, 1), (1, 0)]
+    assert TOKEN not in "".join(each.log for each in (scheduler, *workers)) + built.stderr + built.stdout
+    assert project.build(status=1).steps["left"] == "cached"
+    assert {each.ip for each in listening(scheduler, *workers)} == {"127.0.0.1"}
+
+    project.write("net.onnx", zoo.dense())
+    for sections, message in [
+        ({"devices": {"phone": "adb://0123"}}, "phone (adb://0123): no worker has this device"),
+        ({"devices": {"phones": {"match": {"soc": "SM8650"}}}}, "no device has soc SM8650"),
+        ({"runtimes": ["mnn", "snpe"]}, "no worker has the snpe SDK"),
+    ]:
+        project.manifest(**{"model": "net.onnx", "runtimes": ["mnn"], "steps": {"new": step(": > out")}} | sections)
+        assert message in project.run("--cluster", servers.address, status=2)["error"]
+    assert not [each for each in workers if "step new" in each.log]
+
+
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [
+        *((each, "is not on loopback") for each in ("tcp://0.0.0.0:8786", "[::]", "lab.invalid", "127.0.0.1.invalid")),
+        *((each, "is not an address") for each in ("", "http://localhost", "tcp://:8786", "localhost:port")),
+        ("tls://lab.invalid", "needs the lab's key"),
+    ],
+)
+def test_unsafe_and_wrong_addresses_are_refused(address, message, tmp_path, monkeypatch):
+    monkeypatch.setenv("EDGEPIPE_CERTIFICATE", str(tmp_path / "absent.pem"))
+    with pytest.raises(InputError, match=message):
+        Endpoint.parse(address).security()
+
+
+@pytest.mark.long
+def test_mutual_tls(project, servers):
+    for env in (project.env, servers.env):
+        env["EDGEPIPE_CERTIFICATE"] = str(key := project.root / "keys/lab.pem")
+    project.cli("cluster", "certificate")
+    assert stat.S_IMODE(key.stat().st_mode) == 0o600
+    assert "remove it first" in project.cli("cluster", "certificate", status=2).stderr
+    scheduler = servers.scheduler("tls://127.0.0.1:0")
+    (worker,) = servers.workers("a")
+    project.manifest(steps={"one": step(": > out")})
+    assert project.build("--cluster", servers.address).steps == {"one": "ran"}
+    assert "step one" in worker.log
+    assert [each["name"] for each in project.cli("cluster", "status", servers.address, "--json")["workers"]] == ["a"]
+
+    # A client that trusts the lab and has no key of its own gets no answer from any port.
+    context = ssl.create_default_context(cafile=key)
+    context.check_hostname, context.verify_flags = False, context.verify_flags & ~ssl.VERIFY_X509_STRICT
+    reasons = []
+    for place in listening(scheduler, worker):
+        with pytest.raises(OSError) as refusal, socket.create_connection(place, 2) as plain:  # noqa: PT011
+            context.wrap_socket(plain).recv(1)
+        reasons.append(getattr(refusal.value, "reason", None))
+        if reasons[-1] != "TLSV13_ALERT_CERTIFICATE_REQUIRED":
+            with contextlib.closing(http.client.HTTPConnection(*place, timeout=5)) as web:
+                web.request("GET", "/health")
+                assert web.getresponse().status == 404
+    assert reasons.count("TLSV13_ALERT_CERTIFICATE_REQUIRED") == 2
+
+    project.env["EDGEPIPE_CERTIFICATE"] = str(project.root / "keys/other.pem")
+    project.cli("cluster", "certificate")
+    assert "the same other.pem" in project.build("--cluster", servers.address, status=1).stderr
+    assert "the same other.pem" in project.cli("worker", "--no-adb", servers.address, status=1).stderr
+
+
+@pytest.mark.long
+def test_a_worker_with_other_code_or_packages_gets_no_such_task(project, servers):
+    other = project.root / "other"
+    shutil.copytree(Path(edgepipe.__file__).parent, other / "edgepipe")
+    start = other / "edgepipe/__init__.py"
+    start.write_text(start.read_text().replace(edgepipe.__version__, "9.9.9"))
+    (project.root / "more/extra-1.0.dist-info").mkdir(parents=True)
+    servers.scheduler()
+    (old,) = servers.workers("old", env={"PYTHONPATH": str(other)})
+    project.manifest(steps={"shell": step(": > out"), "script": step("{{ python }} -V > out")})
+    refusal = project.build("--cluster", servers.address, status=1).stderr
+    assert "refused the worker" in refusal
+    assert "edgepipe 9.9.9" in refusal
+    (unlike,) = servers.workers("unlike", env={"PYTHONPATH": str(project.root / "more")})
+    built = project.build("--cluster", servers.address)
+    assert '"step script" and tasks like it run on this machine, since unlike has installed Python' in built.stderr
+    assert ("step shell" in unlike.log, "step script" in unlike.log, "step" in old.log) == (True, False, False)
+
+
+@pytest.mark.long
+def test_accuracy_is_the_same_on_two_workers_of_which_one_is_killed(project, servers):
+    if not shutil.which("rclone"):
+        needs("the S3 server of the tests is rclone")
+    export = held(project, "export", inputs={"x": "net.onnx"})
+    export |= {"outputs": {"out": "m.onnx"}, "run": export["run"] + "; cp {{ inputs.x }} m.onnx"}
+    zoo.classifier_project(project, steps={"e": export}, model={"source": "step://e/out", "task": "classification"})
+    (project.root / "go").touch()
+    alone = project.run()
+    for path in (project.root / "go", project.root / "export"):
+        path.unlink()
+    shutil.rmtree(project.store)
+
+    _, variables = servers.s3()
+    servers.env |= variables
+    project.env = servers.env.copy()
+    scheduler = servers.scheduler()
+    workers = servers.workers("a", "b")
+    process = project.start("run", "net.yaml", "--json", *QUICK, "--cluster", servers.address)
+    (first,) = wait_until(lambda: starts(project, "export"), 60)
+    (victim := worker_of(first, workers)).stop()
+    wait_until(lambda: len(starts(project, "export")) == 2 and not is_running(first))
+    (project.root / "go").touch()
+    together = finish(process)
+    assert figures(together) == figures(alone)
+    assert together.statuses == ["ok"] * 4
+    workers.remove(victim)
+    assert all(title in workers[0].log for title in ("step e", "calibrate", "compare"))
+    assert S3_SECRET not in scheduler.log
+    shutil.rmtree(project.store)
+    assert project.run()["tasks"]["ran"] == 0  # from what the cluster put on S3
+
+
+@pytest.mark.long
+def test_after_a_scheduler_crash_no_finished_build_is_repeated(project, servers):
+    scheduler = servers.scheduler()
+    (worker,) = servers.workers("a")
+    first = step(f"echo $$ >> {project.root}/first; echo 1 > out")
+    project.manifest(steps={"first": first, "second": held(project, "second", inputs={"x": "step://first/out"})})
+    command = ("build", "net.yaml", "--json", "--cluster", servers.address)
+
+    interrupted = project.start(*command)
+    (pid,) = wait_until(lambda: starts(project, "second"))
+    interrupted.send_signal(signal.SIGINT)
+    finish(interrupted, 130)
+    wait_until(lambda: not is_running(pid), 5)
+
+    crashed = project.start(*command)
+    wait_until(lambda: len(starts(project, "second")) == 2)
+    scheduler.stop()
+    assert "lost the scheduler" in finish(crashed, 1)["failures"][0]["message"]
+    worker.wait("waiting for it to return")
+    servers.scheduler(servers.address)
+    (project.root / "go").touch()
+    worker.wait(r"(?s)Joined.*Joined")
+    assert project.cli(*command).steps == {"first": "cached", "second": "ran"}
+    assert (len(starts(project, "first")), worker.log.count("s  step second")) == (1, 1)
+    assert worker.stop(signal.SIGTERM) == 0
+
+
+@pytest.mark.long
+def test_workers_offer_their_devices_and_keep_their_credentials(project, lab, lab_servers):
+    servers, phones = lab_servers, [lab.attach_phone(port, "SM8650") for port in (15601, 15602)]
+    scheduler = servers.scheduler()
+    config = Path(lab.ssh_config).read_text().replace("/id\n", "/absent\n")
+    board = {"url": "ssh://host", "password": "${PASSWORD}", "ssh_config": str(project.write("config", config))}
+    project.manifest("a.yaml", devices={"phone": phones[0], "board": board})
+    project.manifest("b.yaml", devices={"phone": phones[1]})
+    a = servers.worker("a", project / "a.yaml", env={"PASSWORD": "lab password"})
+    b = servers.worker("b", project / "b.yaml")
+    a.wait(), b.wait()
+    cluster = ("--cluster", servers.address)
+    project.env["EDGEPIPE_CACHE"] = str(project.root / "cache")
+    project.env["PATH"] = str(project / "bin")  # no compiler and no ssh here
+    (project / "bin").mkdir()
+    for tool in ("env", "nsenter", "readlink", "dirname", "cat", "uname"):
+        (project / "bin" / tool).symlink_to(shutil.which(tool))
+
+    pool_project(project, lab, variants=2)
+    named = ("--set", 'devices.board={url: ssh://host, password: "${PASSWORD}", runner: native}')
+    first = project.run(*cluster, *named)
+    assert first.statuses == ["ok"] * 4
+    assert len(set(seats(first).values())) == 3
+    assert ("time board" in a.log, "time phones" in a.log, "time phones" in b.log) == (True, True, True)
+    assert "lab password" not in scheduler.log + first.stdout
+
+    process = project.start("run", "net.yaml", "--json", *cluster, "--set", "benchmark={processes: 2, min_seconds: 1}")
+    wait_until(lambda: lab.processes("runner") == 2)
+    a.stop()
+    moved = finish(process)
+    assert (moved.statuses, len(set(seats(moved).values()))) == (["ok", "ok"], 1)
+    assert "started again on another" in str(moved["notes"])
