@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgepipe.cli.options import manifest_options, requested
+import edgepipe
+from edgepipe.cli.options import manifest_options
 from edgepipe.cli.output import emit, printable, say, table
 
 if TYPE_CHECKING:
@@ -25,11 +26,10 @@ def predict(inputs: tuple[str, ...], draw: bool, **options: Any) -> None:
 
     It runs the first variant on its device, or those that --only chooses.
     """
-    from edgepipe.prediction.predict import predict as predict_with
-    from edgepipe.work import carry_out
+    from edgepipe.cli.progress import showing_progress
 
-    with requested(options) as request:
-        found = carry_out(request, lambda work: predict_with(work, inputs, draw), graph="predict")
+    with showing_progress() as observer:
+        found = edgepipe.predict(inputs=inputs, draw=draw, observer=observer, **options)
     parts = [part for variant in found.variants for part in _parts(variant)]
     say("\n\n".join([*parts, *map(printable, found.notes)]))
     emit(found)
