@@ -102,6 +102,8 @@ def test_the_workflow_passes_actionlint_and_its_commands_work(project, tmp_path)
 def test_it_overwrites_only_its_own_files(project):
     scheduled(project)
     scheduled(project)
+    project.manifest("other/net.yaml", steps={"a": {"run": "true"}})
+    assert "runs another file" in project.cli("schedule", "other/net.yaml", status=2).stderr
     project.write("schedules/edgepipe-net.timer", "mine")
     assert "is not from `edgepipe schedule`" in project.cli("schedule", "net.yaml", status=2).stderr
     assert (project / "schedules/edgepipe-net.timer").read_text() == "mine"

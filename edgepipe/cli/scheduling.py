@@ -36,7 +36,7 @@ def schedule(path: Path, kind: str, to: Path | None, install: bool, **options: A
         raise InputError(f"--env-file {job.env_file}: no such file")
     folder = installed_folder(job, kind) if install else to or Path("schedules")
     files = files_for(job, kind, folder)
-    paths = write_files(files, folder)
+    paths = write_files(job, files, folder)
     if install:
         activate(job, kind, files)
     lines = [f"Wrote {each}" for each in paths]

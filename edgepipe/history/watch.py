@@ -21,6 +21,7 @@ from edgepipe.results.variants import VariantReader
 
 ROUNDS = 2
 _LEAST_PROCESSES = 5
+_FAR = 4  # times the least change that counts
 
 
 class Watch:
@@ -30,6 +31,7 @@ class Watch:
         self, loaded: Loaded, plan: Plan, outcomes: Callable[[], dict[str, Outcome]], folder: Path, only: Sequence[str]
     ) -> None:
         self._plan, self._outcomes, self._only, self.shelf = plan, outcomes, only, Shelf(folder)
+        self._min_change = loaded.manifest.regression.min_change
         self._again: dict[str, list[list[str]]] = {}  # by variant: the timing tasks of each further measurement
         reader = VariantReader(plan, outcomes())
         provenance = msgspec.convert(what_was_run(loaded, outcomes(), only), Provenance)
@@ -55,12 +57,11 @@ class Watch:
         return found
 
     def doubts(self) -> list[Task]:
-        """Timings for each variant that would raise an alarm, or whose second measurement was spoilt."""
+        """Further timings."""
         verdicts, outcomes, further = self.verdicts(), self._outcomes(), []
         for tasks in self._plan.variants:
             name = tasks.variant.id
-            is_spoilt = name in self._again and not verdicts[name].again_ms
-            if is_spoilt or (name in verdicts and verdicts[name].latency is Verdict.REGRESSED):
+            if name in verdicts and self._is_in_doubt(name, verdicts[name]):
                 rounds, first = self._again.setdefault(name, []), outcomes[tasks.timings[0]].task
                 count = max(_LEAST_PROCESSES, len(tasks.timings))
                 turns = range(len(rounds) * count, (len(rounds) + 1) * count)
@@ -71,6 +72,11 @@ class Watch:
                 ]
                 rounds.append(ids)
         return further
+
+    def _is_in_doubt(self, name: str, judged: Judgement) -> bool:
+        """It would raise an alarm, or looks far slower through its noise, or its second measurement was spoilt."""
+        is_far = judged.latency is Verdict.INCONCLUSIVE and (judged.change or 0) > _FAR * self._min_change
+        return judged.latency is Verdict.REGRESSED or is_far or (name in self._again and not judged.again_ms)
 
     def vanished(self) -> list[str]:
         """What the last run of the whole manifest had, and this one lacks."""

@@ -28,6 +28,8 @@ _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _QUOTE = "put the value in single quotes"
 _HINTS = {
     "\t": "indent with spaces, not tabs",
+    "\u00a0": "this line has a no-break space, as from a web page; type a plain one",
+    "```": "remove this line, which belongs to Markdown",
     "{{": f"{_QUOTE} if it starts with {{{{",
     "*": f"{_QUOTE} if it starts with *",
     "\\": f"{_QUOTE} if it holds a backslash",

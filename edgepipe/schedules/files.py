@@ -43,6 +43,10 @@ class Job:
         return "edgepipe-" + re.sub(r"[^A-Za-z0-9_.-]", lambda odd: f"_{ord(odd[0]):x}", self.suite.name)
 
     @property
+    def identity(self) -> str:
+        return f"For {json.dumps(str(self.suite.path.resolve()))}."
+
+    @property
     def cron(self) -> str:
         return self.suite.experiments[0].manifest.schedule.cron
 

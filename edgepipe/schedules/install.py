@@ -21,10 +21,15 @@ def installed_folder(job: Job, kind: str) -> Path:
     )
 
 
-def write_files(files: dict[str, str], folder: Path) -> list[Path]:
+def write_files(job: Job, files: dict[str, str], folder: Path) -> list[Path]:
     paths = [folder / name for name in files]
     if foreign := next((each for each in paths if each.exists() and MARK.encode() not in each.read_bytes()), None):
         raise InputError(f"{foreign} is not from `edgepipe schedule`; move it, or choose another folder with --to")
+    # Schedules that are installed share one folder, whichever project they are of.
+    if (script := folder / f"{job.unit}.sh") in paths and script.exists() and job.identity not in script.read_text():
+        raise InputError(
+            f"{script} runs another file that is named {job.suite.name}; give this one a `name`, or delete that"
+        )
     folder.mkdir(parents=True, exist_ok=True)
     for path, text in zip(paths, files.values(), strict=True):
         write_text(path, text)
