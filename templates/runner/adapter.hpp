@@ -34,12 +34,12 @@ inline Json layer_call(const std::string& name, const std::string& type, const s
 class Adapter {
  public:
   virtual ~Adapter() = default;
-  // Prepares what is not timed. The sample outlives the runs that follow.
+  // Prepares what is not timed. The sample outlives the runs that follow, and its values may change between them.
   virtual void bind(Sample& inputs) = 0;
   // One inference, as it is timed: from handing over the inputs until the outputs can be read.
   virtual void infer() = 0;
-  // Those of the last inference.
-  virtual Sample outputs() = 0;
+  // Those of the last inference, in memory that is used again for the next.
+  virtual const Sample& outputs() { return answer_; }
   // Writes what operators really run on the bound sample.
   virtual void trace(const std::string& folder) = 0;
   // Keeps what speeds up the next start, such as tuned GPU kernels.
@@ -49,6 +49,9 @@ class Adapter {
 
   std::string backend_used;
   Json settings = Json::object();  // what an app must set to get the same answers
+
+ protected:
+  Sample answer_;
 };
 
 // Each runtime's adapter.cpp defines these two.

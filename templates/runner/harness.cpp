@@ -7,9 +7,9 @@
 
 #include <cerrno>
 #include <cstring>
-#include <iterator>
 
 #include "adapter.hpp"
+#include "files.hpp"
 
 namespace {
 
@@ -105,8 +105,7 @@ void run(const Json& job, const std::string& results, Json& report) {
 int main(int count, char** arguments) {
   if (count != 2) return fprintf(stderr, "usage: %s JOB.json\n", arguments[0]), 2;
   setenv("ORT_DISABLE_TELEMETRY", "1", 1);
-  std::ifstream file(arguments[1]);
-  const Json job = Json::parse(std::string(std::istreambuf_iterator<char>(file), {}));
+  const Json job = Json::parse(read_file(arguments[1]));
   alarm(job["seconds"].number());  // ends it even where the link to the host has died unnoticed
   const std::string results = job["results"].text();
   mkdir(results.c_str(), 0700);

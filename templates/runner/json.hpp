@@ -1,9 +1,12 @@
-// As much JSON as jobs, reports and tensor headers need.
+// As much JSON as jobs, reports, settings and tensor headers need.
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
-#include <cstdlib>
+#include <cstring>
+#include <locale>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <type_traits>
@@ -47,7 +50,7 @@ class Json {
     for (size_t index = 0; index < keys_.size(); ++index) {
       if (keys_[index] == key) return items_[index];
     }
-    throw std::runtime_error("the job has no " + key);
+    throw std::runtime_error("the settings have no " + key);
   }
   Json& set(const std::string& key, Json value) {
     for (size_t index = 0; index < keys_.size(); ++index) {
@@ -59,7 +62,7 @@ class Json {
   Json& add(Json value) { return items_.push_back(std::move(value)), *this; }
 
   std::string dump() const {
-    if (kind_ == Null) return "null";
+    if (kind_ == Null || !std::isfinite(number_)) return "null";
     if (kind_ == Text) return quoted(text_);
     if (is_flag_) return number_ ? "true" : "false";
     if (kind_ == Number) {
@@ -93,7 +96,7 @@ class Json {
   }
 
   static char peek(const char*& at) {
-    while (*at == ' ' || *at == '\n' || *at == ',' || *at == ':') ++at;
+    while (*at && strchr(" \n\r\t,:", *at)) ++at;
     if (!*at) throw std::runtime_error("JSON is cut short");
     return *at;
   }
@@ -112,10 +115,12 @@ class Json {
       while (*at >= 'a' && *at <= 'z') ++at;
       return first == 'n' ? Json() : Json(first == 't');
     }
-    char* end;
-    const double number = strtod(at, &end);
-    if (end == at) throw std::runtime_error("this is not JSON");
-    return at = end, number;
+    const size_t length = strspn(at, "0123456789+-.eE");
+    std::istringstream digits(std::string(at, length));
+    digits.imbue(std::locale::classic());  // an app's own may have a decimal comma
+    double number;
+    if (!(digits >> number)) throw std::runtime_error("this is not JSON");
+    return at += length, number;
   }
 
   // The host writes UTF-8 as it is, so only ASCII is ever escaped.

@@ -1,11 +1,11 @@
 // Arm NN through its TFLite parser, from release 20.08 on. ARMNN_MAJOR_VERSION counts interfaces: 22 is 20.08.
 #include <dlfcn.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <armnn/ArmNN.hpp>
 #include <armnnTfLiteParser/ITfLiteParser.hpp>
+#include <climits>
 #include <sstream>
 #include <thread>
 
@@ -29,20 +29,35 @@ const char* dtype_of(armnn::DataType type) {
 }
 
 // Debian builds each backend as a file of its own. A folder with only those asked for keeps the others from starting.
-std::string folder_of_backends(const std::vector<std::string>& backends) {
-  const char* libraries = getenv("LD_LIBRARY_PATH");
-  char* absolute = realpath(libraries ? libraries : ".", nullptr);
-  std::string folder;
-  for (const std::string& backend : backends) {
-    const std::string name = "/Arm_" + backend + "_backend.so";
-    if (!absolute || access((absolute + name).c_str(), R_OK)) continue;
-    mkdir("backends", 0700);
-    unlink(("backends" + name).c_str());
-    if (symlink((absolute + name).c_str(), ("backends" + name).c_str())) return absolute;
-    folder = realpath("backends", nullptr);
+class BackendFolder {
+ public:
+  BackendFolder(const std::vector<std::string>& backends, const std::string& beside) {
+    const std::string libraries = absolute(folder_of_library("libarmnn.so"));
+    for (const std::string& backend : backends) {
+      const std::string name = "/Arm_" + backend + "_backend.so";
+      if (access((libraries + name).c_str(), R_OK)) continue;
+      if (std::string pattern = beside + "-XXXXXX"; made_.empty() && mkdtemp(pattern.data())) made_.push_back(absolute(pattern));
+      if (made_.empty() || symlink((libraries + name).c_str(), (made_[0] + name).c_str())) {
+        path = libraries;
+        return;
+      }
+      made_.push_back((path = made_[0]) + name);
+    }
   }
-  return folder;
-}
+  ~BackendFolder() {
+    for (auto each = made_.rbegin(); each != made_.rend(); ++each) remove(each->c_str());
+  }
+
+  std::string path;
+
+ private:
+  static std::string absolute(const std::string& path) {
+    char resolved[PATH_MAX];
+    return realpath(path.c_str(), resolved) ? resolved : path;
+  }
+
+  std::vector<std::string> made_;  // the folder, and the links in it
+};
 
 #if ARMNN_MAJOR_VERSION < 24
 // These releases have no option for threads, and would use every core.
@@ -68,7 +83,7 @@ class ArmNn : public Adapter {
     backends.insert(backends.begin(), backend_used = setup["backend"].text());
     const bool is_half = setup["precision"].text() == "fp16";
     settings.set("backends", backends).set("reduce_fp32_to_fp16", is_half).set("fast_math", own["fast_math"]);
-    start(backends);
+    start(backends, setup["state"].text());
     const auto parser = armnnTfLiteParser::ITfLiteParser::Create();
     armnn::INetworkPtr network(nullptr, nullptr);
     try {
@@ -101,8 +116,6 @@ class ArmNn : public Adapter {
     }
   }
 
-  Sample outputs() override { return answer_; }
-
   Json profile() override {
     const auto profiler = runtime_->GetProfiler(network_);
     std::ostringstream events;
@@ -115,10 +128,11 @@ class ArmNn : public Adapter {
   void trace(const std::string&) override {}
 
  private:
-  void start(const std::vector<std::string>& backends) {
+  void start(const std::vector<std::string>& backends, const std::string& state) {
     armnn::ConfigureLogging(true, false, armnn::LogSeverity::Error);
     armnn::IRuntime::CreationOptions options;
-    options.m_DynamicBackendsPath = folder_of_backends(backends);
+    const BackendFolder folder(backends, state);
+    options.m_DynamicBackendsPath = folder.path;
     runtime_ = armnn::IRuntime::Create(options);
     for (const std::string& backend : backends) {
       // Optimize would skip it without a word.
@@ -169,7 +183,10 @@ class ArmNn : public Adapter {
       why = error.what();
     }
     const char* driver = backend_used == "GpuAcc" ? "; it needs a Mali GPU and its OpenCL driver" : "";
-    const std::string remedy = messages.empty() ? driver : "; `options: {fallback: CpuRef}` may run such layers, slowly";
+    const bool has_reference = std::count(backends.begin(), backends.end(), "CpuRef");
+    const char* other_way = has_reference ? "; end the model before it with `model.outputs`, or use another runtime"
+                                          : "; `options: {fallback: CpuRef}` may run such layers, slowly";
+    const std::string remedy = messages.empty() ? driver : other_way;
     throw std::runtime_error("Arm NN cannot load the model on " + backend_used + ": " + (messages.empty() ? why : messages[0]) + remedy);
   }
 
@@ -193,7 +210,6 @@ class ArmNn : public Adapter {
   std::vector<armnn::BindingPointInfo> bindings_;
   armnn::InputTensors inputs_;
   armnn::OutputTensors outputs_;
-  Sample answer_;
 };
 
 }  // namespace

@@ -52,6 +52,11 @@ int LiteRtCreateManagedTensorBuffer(Handle, int, const TensorType*, size_t, Hand
 int LiteRtLockTensorBuffer(Handle, void**, int);
 int LiteRtUnlockTensorBuffer(Handle);
 int LiteRtRunCompiledModel(Handle, size_t, size_t, Handle*, size_t, Handle*);
+void LiteRtDestroyEnvironment(Handle);
+void LiteRtDestroyModel(Handle);
+void LiteRtDestroyOptions(Handle);
+void LiteRtDestroyCompiledModel(Handle);
+void LiteRtDestroyTensorBuffer(Handle);
 // Weak, so that an SDK without a profiler still runs models.
 [[gnu::weak]] int LiteRtCompiledModelGetProfiler(Handle, Handle*);
 [[gnu::weak]] int LiteRtStartProfiler(Handle);
@@ -110,6 +115,13 @@ struct Side {
   }
 };
 
+// Destroys the newest first.
+struct Owned : std::vector<std::unique_ptr<void, void (*)(Handle)>> {
+  ~Owned() {
+    while (!empty()) pop_back();
+  }
+};
+
 class LiteRt : public Adapter {
  public:
   explicit LiteRt(const Json& setup) {
@@ -119,8 +131,11 @@ class LiteRt : public Adapter {
     settings.set("accelerator", setup["backend"]).set("precision", is_half ? "fp16" : "fp32");
     Handle model, options, signature;
     check(LiteRtCreateEnvironment(0, nullptr, &environment_), "start");
+    owned_.emplace_back(environment_, LiteRtDestroyEnvironment);
     check(LiteRtCreateModelFromFile(environment_, setup["model"].text().c_str(), &model), "read the model");
+    owned_.emplace_back(model, LiteRtDestroyModel);
     check(LiteRtCreateOptions(&options));
+    owned_.emplace_back(options, LiteRtDestroyOptions);
     // The GPU alone, since with the CPU beside it LiteRT falls back without a word.
     check(LiteRtSetOptionsHardwareAccelerators(options, on_gpu ? GPU : CPU));
     const std::string threads = std::to_string(static_cast<int>(setup["threads"].number()));
@@ -130,6 +145,7 @@ class LiteRt : public Adapter {
     const bool profiles = setup["profile"] && LiteRtCompiledModelGetProfiler && LiteRtGetProfilerEvents;
     if (profiles) add_options(options, "runtime_options_string", "enable_profiling = true\n");
     check(LiteRtCreateCompiledModel(environment_, model, options, &compiled_), "load the model", on_gpu ? NO_GPU : "");
+    owned_.emplace_back(compiled_, LiteRtDestroyCompiledModel);
     bool is_whole = true;
     if (on_gpu) check(LiteRtCompiledModelIsFullyAccelerated(compiled_, &is_whole));
     if (!is_whole) throw std::runtime_error(std::string("LiteRT would run a part of the model on the CPU") + NO_GPU);
@@ -166,8 +182,6 @@ class LiteRt : public Adapter {
 
   Json profile() override { return profiler_ ? runs_ : Json(); }
 
-  Sample outputs() override { return answer_; }
-
   // The file itself says which operators are int8.
   void trace(const std::string&) override {}
 
@@ -191,6 +205,7 @@ class LiteRt : public Adapter {
       check(LiteRtGetCompiledModelInputTensorLayout(compiled_, 0, index, &type.layout));
       check(LiteRtGetCompiledModelInputBufferRequirements(compiled_, 0, index, &needs));
       check(LiteRtCreateManagedTensorBufferFromRequirements(environment_, &type, needs, &inputs_.buffers[index]));
+      owned_.emplace_back(inputs_.buffers[index], LiteRtDestroyTensorBuffer);
     }
     read_output_layouts();
     for (size_t index = 0; index < outputs_.names.size(); ++index) {
@@ -202,6 +217,7 @@ class LiteRt : public Adapter {
         has_open_shapes_ = true;
         check(LiteRtCreateManagedTensorBuffer(environment_, HOST_MEMORY, &type, ROOM, &outputs_.buffers[index]));
       }
+      owned_.emplace_back(outputs_.buffers[index], LiteRtDestroyTensorBuffer);
     }
     for (size_t position : output_positions_) answer_.push_back({DTYPES.at(outputs_.types[position].element), {}, {}});
   }
@@ -220,13 +236,13 @@ class LiteRt : public Adapter {
     check(LiteRtUnlockTensorBuffer(buffer), "reach a tensor");
   }
 
+  Owned owned_;
   Handle environment_, compiled_, profiler_ = nullptr;
   Json runs_ = Json::list();
   Side inputs_, outputs_;
   std::vector<size_t> input_positions_, output_positions_;
   bool has_open_shapes_ = false;
   Sample* bound_ = nullptr;
-  Sample answer_;
 };
 
 }  // namespace

@@ -175,15 +175,16 @@ class Mnn : public Adapter {
 
   Json profile() override { return profiled_ ? profiled_->runs : Json(); }
 
-  Sample outputs() override {
-    if (profiled_) return profiled_->outputs();
-    Sample sample;
-    for (VARP& output : outputs_) {
-      const Variable::Info& info = *output->getInfo();
-      sample.push_back({dtype_of(info.type), {info.dim.begin(), info.dim.end()}, {}});
-      if (info.size) sample.back().fill(output->readMap<char>());
+  const Sample& outputs() override {
+    if (profiled_) return answer_ = profiled_->outputs();
+    answer_.resize(outputs_.size());
+    for (size_t index = 0; index < answer_.size(); ++index) {
+      const Variable::Info& info = *outputs_[index]->getInfo();
+      answer_[index].dtype = dtype_of(info.type);
+      answer_[index].shape.assign(info.dim.begin(), info.dim.end());
+      info.size ? answer_[index].fill(outputs_[index]->readMap<char>()) : answer_[index].bytes.clear();
     }
-    return sample;
+    return answer_;
   }
 
   // Only the Session API names its commands.

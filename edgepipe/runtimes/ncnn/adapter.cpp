@@ -144,15 +144,16 @@ class Ncnn : public Adapter {
 
   Json profile() override { return runs_; }
 
-  Sample outputs() override {
-    Sample sample;
-    for (const ncnn::Mat& mat : outputs_) {
-      Tensor tensor{"float32", shape_of(mat), {}};
+  const Sample& outputs() override {
+    answer_.resize(outputs_.size(), {"float32", {}, {}});
+    for (size_t index = 0; index < answer_.size(); ++index) {
+      const ncnn::Mat& mat = outputs_[index];
+      Tensor& tensor = answer_[index];
+      tensor.shape = shape_of(mat);
       tensor.bytes.resize(tensor.count() * sizeof(float));
       each_channel(mat, [&](const float* channel, size_t at, size_t bytes) { memcpy(&tensor.bytes[at], channel, bytes); });
-      sample.push_back(std::move(tensor));
     }
-    return sample;
+    return answer_;
   }
 
   // In the order of their making, since ncnn frees each blob as soon as it is read.

@@ -61,9 +61,11 @@ class Session {
     if (status) check(status, "run the model");
   }
 
-  Sample outputs() const {
-    Sample sample;
-    for (OrtValue* value : outputs_.each) {
+  const Sample& read(Sample& sample) const {
+    sample.resize(outputs_.each.size());
+    for (size_t index = 0; index < sample.size(); ++index) {
+      OrtValue* value = outputs_.each[index];
+      Tensor& tensor = sample[index];
       OrtTensorTypeAndShapeInfo* info;
       ONNXTensorElementDataType type;
       size_t rank;
@@ -71,12 +73,12 @@ class Session {
       check(api->GetTensorTypeAndShape(value, &info));
       check(api->GetTensorElementType(info, &type));
       check(api->GetDimensionsCount(info, &rank));
-      Tensor tensor{DTYPES.at(type), std::vector<int64_t>(rank), {}};
+      tensor.dtype = DTYPES.at(type);
+      tensor.shape.resize(rank);
       check(api->GetDimensions(info, tensor.shape.data(), rank));
       api->ReleaseTensorTypeAndShapeInfo(info);
       check(api->GetTensorMutableData(value, &data));
       tensor.fill(data);
-      sample.push_back(std::move(tensor));
     }
     return sample;
   }
@@ -126,7 +128,7 @@ class OnnxRuntime : public Adapter {
 
   void bind(Sample& inputs) override { session_->bind(*(bound_ = &inputs)); }
   void infer() override { session_->run(); }
-  Sample outputs() override { return session_->outputs(); }
+  const Sample& outputs() override { return session_->read(answer_); }
 
   void trace(const std::string& folder) override {
     if (on_npu_) return;  // it is all one compiled node
@@ -182,7 +184,7 @@ class OnnxRuntime : public Adapter {
 
   // For the qnn runtime. The provider is built into ONNX Runtime's Android library for QNN, and a plug-in elsewhere.
   void load_on_npu() {
-    const std::string libraries = getenv("LD_LIBRARY_PATH") ? getenv("LD_LIBRARY_PATH") : ".";
+    const std::string libraries = folder_of_library("libonnxruntime.so");
     const std::string for_dsp = libraries + ";/vendor/lib/rfsa/adsp;/system/lib/rfsa/adsp;/usr/lib/rfsa/adsp;/dsp";
     setenv("ADSP_LIBRARY_PATH", for_dsp.c_str(), 1);
     entries_ = Json::object().set("session.disable_cpu_ep_fallback", "1");
@@ -197,7 +199,9 @@ class OnnxRuntime : public Adapter {
     if (std::ifstream(plugin)) {
       const OrtEpDevice* const* devices;
       size_t count;
-      check(api->RegisterExecutionProviderLibrary(environment_, QNN, plugin.c_str()), "use QNN");
+      static bool is_registered = false;  // the environment is the whole process's
+      if (!is_registered) check(api->RegisterExecutionProviderLibrary(environment_, QNN, plugin.c_str()), "use QNN");
+      is_registered = true;
       check(api->GetEpDevices(environment_, &devices, &count));
       for (size_t index = 0; index < count && !is_added; ++index) {
         if (!(is_added = api->EpDevice_EpName(devices[index]) == std::string(QNN))) continue;
@@ -217,11 +221,12 @@ class OnnxRuntime : public Adapter {
         "\010\010:>\n\030\n\001a\n\001b\022\001y\"\rMatMulInteger\022\001gZ\t\n\001a\022\004\n\002\010\002Z\t\n\001b\022"
         "\004\n\002\010\003b\t\n\001y\022\004\n\002\010\006B\004\n\000\020\021";
     Sample inputs = {{"uint8", {16, 64}, std::vector<char>(1024, '\xff')}, {"int8", {64, 16}, std::vector<char>(1024, 127)}};
+    Sample answer;
     Session product({"a", "b"}, {"y"});
     check(api->CreateSessionFromArray(environment_, model, sizeof model - 1, options("all").get(), &product.handle));
     product.bind(inputs);
     product.run();
-    return *reinterpret_cast<const int32_t*>(product.outputs()[0].bytes.data()) != 255 * 127 * 64;
+    return *reinterpret_cast<const int32_t*>(product.read(answer)[0].bytes.data()) != 255 * 127 * 64;
 #else
     return false;
 #endif

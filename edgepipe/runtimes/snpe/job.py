@@ -19,9 +19,9 @@ from edgepipe.runtimes.snpe.bundle import NET_RUN
 from edgepipe.runtimes.snpe.checkup import start
 from edgepipe.runtimes.snpe.chips import ON_HEXAGON
 from edgepipe.runtimes.snpe.diag import Diagnosis, misplaced, parse_diagnosis
-from edgepipe.runtimes.snpe.dlc import RECORD, output_line
+from edgepipe.runtimes.snpe.dlc import RECORD
 from edgepipe.runtimes.snpe.messages import explain, fell_back, has_failed
-from edgepipe.runtimes.snpe.netrun import backend_flags, execute, printed, require
+from edgepipe.runtimes.snpe.netrun import NetRun, execute, printed
 from edgepipe.runtimes.snpe.tools import Tools
 
 _MAX_RUNS, _MAX_BYTES = 1000, 100e6  # unless min_runs asks for more; each run writes its answers to the device's disk
@@ -70,7 +70,9 @@ class _Network:
         self._inputs, self._outputs = signature["inputs"], signature["outputs"]
         self._backend = job.context.values["configured"]["setup"]["backend"]
         self._header = json.dumps([{key: port[key] for key in ("name", "dtype", "shape")} for port in self._outputs])
-        self.flags, self.notes, self.version = backend_flags(job), list[str](), self._tools.sdk.version
+        values = job.context.values
+        self._net_run = NetRun(self._tools.sdk, values["configured"]["setup"], values["runner"], values["accepts"])
+        self.flags, self.notes, self.version = self._net_run.backend_flags(), list[str](), self._tools.sdk.version
         self.answer_bytes = len(self._header) + 1 + sum(map(_size, self._outputs))
 
     def sample_count(self) -> int:
@@ -129,14 +131,9 @@ class _Network:
             arguments += ["--profiling_level", level]
         elif not self.notes:
             self.notes.append(f"{self._tools.sdk} always times each layer, which makes its latency a little longer")
-        if packages := values["runner"]["udo"]:
-            require(job, ["--udo_package_path"])
-            arguments += ["--udo_package_path", ",".join(f"{job.paths['runtime']}/{name}" for name in packages)]
-        names = [port["name"] for port in self._outputs]
-        if "--set_output_tensors" in values["accepts"] and not self._tools.sdk.is_first_generation:
-            return [*arguments, "--set_output_tensors", ",".join(names)], ""
-        record = json.loads(self._context.path("model", f"model/{RECORD}").read_bytes())["output_layers"]
-        return arguments, output_line(list(record.values())) if len(record) > 1 else ""
+        names, record = [port["name"] for port in self._outputs], self._context.path("model", f"model/{RECORD}")
+        flags, first_line = self._net_run.model_flags(job.paths["runtime"], names, record)
+        return [*arguments, *flags], first_line
 
     def _check(self, folder: Path, samples: int) -> None:
         console, status = printed(self._job, folder, "console"), (folder / "status").read_text().strip()
