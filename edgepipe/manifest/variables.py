@@ -64,6 +64,10 @@ class Variables:
             self._read[str(keys[-1])] = node
         return text(_VARIABLE.sub(replace, node), node.mark, node.written) if "${" in node else node
 
+    def secrets_in(self, text: str) -> list[str]:
+        """The variables whose names tell of a secret, and whose values it holds."""
+        return [name for name in self._read if _SECRET_NAME.search(name) and f"${{{name}}}" in self.redact(text)]
+
     def redact(self, message: str) -> str:
         """Text that is safe to store: variables by name, and the home folder as ~."""
         for name, value in sorted(self._read.items(), key=lambda pair: -len(pair[1])):

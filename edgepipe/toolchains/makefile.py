@@ -3,6 +3,7 @@
 import re
 import shlex
 from importlib import resources
+from importlib.resources.abc import Traversable
 
 from edgepipe.devices.platforms import Platform
 from edgepipe.engine.context import HostContext
@@ -13,32 +14,40 @@ from edgepipe.runtimes.registry import adapter_package
 from edgepipe.toolchains.compilers import Compiler, run_build_tool
 from edgepipe.toolchains.elf import read_binary
 
+TEMPLATES = resources.files("edgepipe.templates")
+
 
 def recipe(words: list[str] | str) -> str:
     """For the value of a variable that recipes use: quoted for the shell, and then for make."""
-    quoted = shlex.join([words] if isinstance(words, str) else words)
-    if "\n" in quoted:
-        raise InputError(f"a Makefile cannot hold the line break in {quoted!r}")
-    return re.sub(r"(\\*)#", r"\1\1\\#", quoted.replace("$", "$$"))
+    return make_text(shlex.join([words] if isinstance(words, str) else words))
+
+
+def make_text(text: str) -> str:
+    if "\n" in text:
+        raise InputError(f"a Makefile cannot hold the line break in {text!r}")
+    return re.sub(r"(\\*)#", r"\1\1\\#", text.replace("$", "$$"))
+
+
+def render(template: str, **values: object) -> str:
+    import jinja2
+
+    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True, trim_blocks=True)
+    environment.filters["recipe"] = recipe
+    return environment.from_string((TEMPLATES / template).read_text(encoding="utf-8")).render(values)
+
+
+def adapter_source(runtime: str) -> Traversable:
+    return resources.files(adapter_package(runtime)) / "adapter.cpp"
 
 
 def generate(context: HostContext) -> Made:
-    import jinja2
-
-    compiler, runtime, templates = (
-        Compiler.of(context),
-        context.params["runtime"],
-        resources.files("edgepipe.templates"),
-    )
-    project = context.folder / "project"
+    compiler, runtime, project = Compiler.of(context), context.params["runtime"], context.folder / "project"
     for part in ("include", "lib"):
         context.inputs[part].copy_to(project / "sdk", context.locate)
-    adapter = resources.files(adapter_package(runtime)) / "adapter.cpp"
-    for source in (*(templates / "runner").iterdir(), adapter):
+    for source in (*(TEMPLATES / "runner").iterdir(), adapter_source(runtime)):
         (project / source.name).write_bytes(source.read_bytes())
-    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
-    environment.filters["recipe"] = recipe
-    makefile = environment.from_string((templates / "Makefile.j2").read_text()).render(
+    makefile = render(
+        "Makefile.j2",
         runtime=runtime,
         platform=Platform(**context.params["platform"]),
         compiler=compiler.cxx,
