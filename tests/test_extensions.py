@@ -46,6 +46,7 @@ def test_it_converts_runs_and_profiles_and_its_code_is_in_the_keys(project, sour
     answer = project.cli("profile", "net.yaml", "--json", *QUICK)
     assert [each["status"] for each in answer["run"]["variants"]] == ["ok"]
     assert [layer["type"] for layer in answer["variants"][0]["layers"]] == ["MatMul"]
+    assert "arr_0" in (project / answer["run"]["run_dir"] / "report.html").read_text()
     assert project.run()["tasks"]["ran"] == 0
 
     # Neither change shows in its version. Stale results would pass the gates, or fail only in the timing.

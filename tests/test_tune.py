@@ -55,7 +55,7 @@ def test_the_winner_passes_the_gates_is_measured_afresh_and_alone_is_published(p
     assert "failed  load" not in answer.stderr
 
     run_dir = project / answer["run"]["run_dir"]
-    assert sorted(each.name for each in run_dir.parent.iterdir()) == [run_dir.name, "models"]
+    assert sorted(each.name for each in run_dir.parent.iterdir()) == [".gitignore", run_dir.name, "models"]
     assert [each.name for each in (project / "out/net/models/host/mine").iterdir()] == ["cpu-fp32-t1"]
     assert [each["id"] for each in json.loads((run_dir / "results.json").read_text())["variants"]] == [winner]
     assert json.loads((run_dir / "tune.json").read_text()) == json.loads(answer.stdout)
@@ -63,6 +63,16 @@ def test_the_winner_passes_the_gates_is_measured_afresh_and_alone_is_published(p
     assert answer["manifest_lines"] in answer.stderr
     (kept,) = load_manifest(project / "net.yaml", [f"runtimes={answer['manifest_lines'].partition(':')[2]}"]).variants
     assert (kept.id, kept.options["optimization"], kept.gates.max_error) == (winner, "extended", 0.0001)
+
+    vendor = (
+        "--set",
+        "runtimes.mine.quantize={method: vendor, keep_float: a}",
+        "--only",
+        "*/cpu/*",
+        "--keep",
+        "threads",
+    )
+    assert tune(project, *vendor)["notes"][0].startswith("mine was not quantized, since a vendor's calibrator")
 
     late = tune(project, "--only", "*/fp32/t1", "--set", "gates.max_latency_ms=0.000001", "--out", "late", status=3)
     assert (late["devices"][0]["winner"], late["manifest_lines"]) == (None, None)

@@ -1,15 +1,15 @@
 """Runs a diagnosis, and says what it found."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from edgepipe.diagnosis.plan import Probed, plan_diagnosis
-from edgepipe.engine.files import write_json
 from edgepipe.engine.result import Outcome
 from edgepipe.engine.task import Json
 from edgepipe.errors import EdgepipeError, ExitCode, UnavailableError
 from edgepipe.manifest.load import Loaded
 from edgepipe.planning.builder import Builder
 from edgepipe.results.document import FORMAT
+from edgepipe.results.files import write_document
 from edgepipe.results.gates import limits_of, output_failures
 from edgepipe.results.likeness import Likeness
 from edgepipe.runtimes.registry import runtime_named
@@ -53,7 +53,7 @@ def diagnose(work: Work) -> Diagnosis:
         [_variant(loaded, each, outcomes) for each in probed],
         int(max((each.exit_code for each in errors), default=ExitCode.OK)),
     )
-    write_json(folder / DIAGNOSIS_FILE, asdict(found), folder, indent=1)
+    write_document(folder / DIAGNOSIS_FILE, found)
     return found
 
 

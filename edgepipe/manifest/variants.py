@@ -1,6 +1,5 @@
 """The `runtimes` section, multiplied out."""
 
-import fnmatch
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ from pydantic import BaseModel
 from edgepipe.errors import InputError, some_of, unknown
 from edgepipe.manifest.checks import unknown_steps, written_keys
 from edgepipe.manifest.nodes import Keys, Problem, Table, problem_at
+from edgepipe.manifest.patterns import matches
 from edgepipe.manifest.ready import Ready, ready_format
 from edgepipe.manifest.schema import Gates, Manifest, Quantize, RuntimeEntry
 from edgepipe.manifest.validation import validate
@@ -196,16 +196,12 @@ def _overlay(base: M, over: M | None) -> M:
 
 
 def select_variants(variants: list[Variant], patterns: Sequence[str]) -> list[Variant]:
-    """Those that match any pattern. A pattern also matches the longer ids that start with it, such as …/int8/t4."""
+    """Those that match any pattern."""
     chosen: set[str] = set()
     for pattern in patterns:
-        matches = {
-            variant.id
-            for variant in variants
-            if fnmatch.fnmatchcase(variant.id, pattern) or fnmatch.fnmatchcase(variant.id, f"{pattern}/*")
-        }
-        if not matches:
+        found = {variant.id for variant in variants if matches(variant.id, pattern)}
+        if not found:
             ids = some_of(variant.id for variant in variants) or "none"
             raise InputError(f"--only {pattern} matches no variant; try '*/mnn/*' or '*/int8'. The variants: {ids}")
-        chosen |= matches
+        chosen |= found
     return [variant for variant in variants if variant.id in chosen or not patterns]

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from edgepipe.engine.files import write_json
 from edgepipe.engine.store import Store
-from edgepipe.errors import ExitCode
+from edgepipe.errors import ExitCode, gravest
 from edgepipe.manifest.load import Loaded
 from edgepipe.manifest.variants import quantize_fault
+from edgepipe.reports.stored import write_report
 from edgepipe.results.document import Status, VariantResult
+from edgepipe.results.files import write_document
 from edgepipe.results.record import Recorder
 from edgepipe.runtimes.runtime import QUANTIZED
 from edgepipe.tuning.document import TUNE_FILE, DeviceTuning, Entrant, Tuning
@@ -21,8 +22,6 @@ from edgepipe.tuning.search import Search
 from edgepipe.tuning.space import kept_axes
 from edgepipe.tuning.tuner import Tuner
 from edgepipe.work import Work
-
-_GRAVEST = (ExitCode.BAD_INPUT, ExitCode.FAILED, ExitCode.GATE_FAILED)
 
 
 def record_tuning(tuner: Tuner, store: Store, folder: Path, started: datetime) -> Tuning:
@@ -36,18 +35,19 @@ def record_tuning(tuner: Tuner, store: Store, folder: Path, started: datetime) -
     for search in searches.values():
         for each in search.candidates:
             each.result.error = each.result.error and loaded.variables.redact(each.result.error)
-    codes = {run.exit_status, *(_exit_status(search) for search in searches.values())}
+    codes = {ExitCode(run.exit_status), *(_exit_status(search) for search in searches.values())}
     devices = [_device(name, search) for name, search in searches.items()]
     lines = manifest_lines(loaded, [each.variant for each in winners])
     tuning = Tuning(
-        exit_status=int(next((code for code in _GRAVEST if code in codes), ExitCode.OK)),
+        exit_status=int(gravest(codes)),
         devices=devices,
         manifest_lines="".join([*_warnings(loaded, devices), lines]) if winners else None,
         notes=list(_notes(tuner)),
         run=run,
     )
     run_dir = folder / run.run_id
-    write_json(run_dir / TUNE_FILE, dataclasses.asdict(tuning), run_dir, indent=1)
+    write_document(run_dir / TUNE_FILE, tuning)
+    write_report(run_dir)
     return tuning
 
 
