@@ -15,6 +15,7 @@ from conftest import needs
 from lab.fixture import PHONE
 from PIL import Image
 from snpe_stand_in.install import NEW
+from test_plugins import prepare
 from test_snpe import SM8550, sdks, snapdragon, user  # noqa: F401  two are fixtures
 from test_toolchains import android, stand_in_ndk, tiny_library
 
@@ -273,18 +274,17 @@ def cmake(folder, *options, target="all"):
     subprocess.run(["cmake", "--build", folder / "build/cmake", "-j2", "--target", target], check=True)
 
 
-def test_cmake_builds_a_project_that_takes_tensors(equipped, lab_packages):
-    equipped.write("net.onnx", zoo.ODD_MODELS["odd names"])
-    equipped.manifest(model="net.onnx", runtimes=["onnxruntime"], sdks={"onnxruntime": str(lab_packages / "sdk")})
-    assert export(equipped)["status"] == "ok"
+def test_cmake_builds_a_project_that_takes_tensors_and_loads_a_plugin(equipped, lab_packages):
+    runtimes, host = {"onnxruntime": {"plugins": "swish.c"}}, {"url": "local", "toolchain": {"cflags": ["-O0"]}}
+    prepare(equipped, lab_packages, runtimes, devices={"host": host})
+    assert "model/plugins/libswish.so" in export(equipped)["files"]
+    assert_nothing_leaks(equipped, lab_packages)
     cmake(folder := Path(shutil.move(equipped / "app", equipped / "another place")))
     subprocess.run(["ctest", "--no-tests=error", "--output-on-failure"], cwd=folder / "build/cmake", check=True)
-    values = [zoo.normal(1, 5), zoo.normal(1, 7)]
-    raw = [equipped.write(f"{number}.raw", each.tobytes()) for number, each in enumerate(values)]
-    outputs = json.loads(subprocess.check_output([folder / "build/cmake/demo", "--json", folder / "model", *raw]))[
-        "outputs"
-    ]
-    np.testing.assert_allclose(outputs["a,b"]["values"], np.tanh(values[1][0]), atol=1e-6)
+    raw = equipped.write("x.raw", np.load(equipped / "tensors/0.npy").tobytes())
+    found = json.loads(subprocess.check_output([folder / "build/cmake/demo", "--json", folder / "model", raw]))
+    wanted = predicted(equipped, "tensors/0.npy")
+    np.testing.assert_allclose(*(each["outputs"]["y"]["values"] for each in (found, wanted)), atol=1e-6)
 
 
 @pytest.mark.parametrize("runtime", ["mnn", "ncnn"])

@@ -2,8 +2,8 @@
 
 import io
 import json
-import os
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
@@ -36,8 +36,7 @@ INTERPOLATIONS = ["nearest", "bilinear", "bicubic", "area", "lanczos"]
 def built(tmp_path_factory, lab_packages):
     """A project for this machine. Its demo then takes any config.json, with raw files in place of the runtime."""
     project = Project(tmp_path_factory.mktemp("export"))
-    host = {"url": "local", "toolchain": {"cflags": os.environ.get("EDGEPIPE_TEST_EXPORT_FLAGS", "-O0").split()}}
-    host["toolchain"]["ldflags"] = host["toolchain"]["cflags"]
+    host = {"url": "local", "toolchain": {"cflags": ["-O0"]}}
     sdks = {"onnxruntime": str(lab_packages / "sdk")}
     zoo.classifier_project(project, runtimes=["onnxruntime"], devices={"host": host}, sdks=sdks)
     project.cli("export", "net.yaml", "--to", "app")
@@ -266,6 +265,14 @@ def test_answers_are_decoded_as_predict_does(built, name):
 
     assert len(wanted) >= 3
     np.testing.assert_allclose(list(map(numbers, found)), list(map(numbers, wanted)), atol=1e-4)
+
+
+def test_the_class_takes_each_pixel_format_and_allocates_nothing_once_it_has_run(built):
+    app, source = built / "app", Path(__file__).parent / "export_app/app.cpp"
+    link = [f"-L{app}/build", "-lnet_model", f"-Wl,-rpath,{app}/build"]
+    subprocess.run(["g++", "-std=c++17", f"-I{app}/include", source, "-o", built / "mine", *link], check=True)
+    printed = subprocess.check_output([built / "mine", app / "model"], text=True)
+    assert printed == "formats agree: 1\nallocations: 0\nthe stride is shorter than a row\n"
 
 
 def spoil_outputs(folder, change):

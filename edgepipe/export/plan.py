@@ -75,7 +75,7 @@ class ExportPlanner(Planner):
         builder, variant, device = self._builder, self.variant, self._device
         self._scheduler, error = scheduler, scheduler.outcomes[str(device.probe)].error
         self.absence = error if device.settings.target and isinstance(error, UnavailableError) else None
-        device = replace(device, probe=None) if self.absence else device
+        device = replace(device, probe=None, pool=None) if self.absence else device
         runner = plan_runners(builder, {variant.device: device}, [variant])[variant.device, variant.label]
         self.tasks = plan_variant(builder, variant, runner, self._evaluation)
         self.answering = self._plan_twin() if self.absence else self.tasks
@@ -90,7 +90,7 @@ class ExportPlanner(Planner):
             twin = reader.read(self.answering)
             if twin.status is Status.GATE_FAILED:
                 return twin
-            if twin.status in (Status.FAILED, Status.SKIPPED) or self.answering.model != self.tasks.model:
+            if twin.status in (Status.FAILED, Status.SKIPPED):
                 self.answering = None
         return reader.read(self.tasks)
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from edgepipe.devices.platforms import Platform
-from edgepipe.manifest.devices import LOCAL, Device, Toolchain
+from edgepipe.manifest.devices import ANY_PHONE, LOCAL, Device, Toolchain
 from edgepipe.manifest.variables import Variables
 from edgepipe.toolchains.compilers import Compiler
 from edgepipe.toolchains.makefile import make_text, recipe
@@ -80,4 +80,6 @@ def portable_device(device: Device, platform: Platform, name: str, variables: Va
         f"the device's {key} is not in the project; {how}" for key, how in remedies.items() if getattr(device, key)
     ]
     folder = "" if device.url == LOCAL else with_variables(f"{base.rstrip('/')}/{name}")
+    if device.match and device.url == ANY_PHONE and platform.os != "android":
+        return PortableDevice("ssh", "", folder, [*notes, "name one board of the pool, as `make DEVICE=USER@HOST`"])
     return PortableDevice(device.url.partition("://")[0], with_variables(device.url), folder, notes)

@@ -10,6 +10,7 @@ from pathlib import Path
 from edgepipe.devices.platforms import Platform
 from edgepipe.engine.scheduler import Scheduler
 from edgepipe.engine.task import Json, Kind, Needs, Output, Task
+from edgepipe.engine.tree import Tree
 from edgepipe.errors import GateError, InputError, TaskError, some_of
 from edgepipe.export.assembly import source_texts
 from edgepipe.export.config import golden_limits, model_config
@@ -20,6 +21,7 @@ from edgepipe.export.portable import portable_compiler, portable_device
 from edgepipe.export.snpe import add_snpe
 from edgepipe.manifest.devices import Toolchain
 from edgepipe.measure.configure import DEFAULT_THREADS
+from edgepipe.models.plugins import plugins_in
 from edgepipe.models.tasks import MODEL
 from edgepipe.prediction.inputs import read_sources
 from edgepipe.results.document import Accuracy, Status, VariantResult
@@ -127,7 +129,9 @@ class _Project:
         layout.copy(planner.tasks.model, layout.model)
         layout.copy(described.golden, "golden")
         inputs, outputs = described.inputs["inputs"], self._planner.value(MODEL)["outputs"]
-        config = model_config(self._setup(), inputs, outputs, described.ports, described.task)
+        config = model_config(
+            self._setup(planner.tree(planner.tasks.model)), inputs, outputs, described.ports, described.task
+        )
         layout.write_json(f"{layout.model}/config.json", config)
         layout.texts[f"{layout.model}/labels.txt"] = "".join(f"{name}\n" for name in described.task["names"])
         limits = golden_limits(planner.variant, config, from_device=not planner.absence)
@@ -135,14 +139,14 @@ class _Project:
         self.notes += described.inputs["notes"]
         return config
 
-    def _setup(self) -> Json:
+    def _setup(self, model: Tree) -> Json:
         """What the adapter is given, as in a run."""
         variant, configure, layout = self._planner.variant, self._planner.tasks.configure, self.layout
         if secrets := self._variables.secrets_in(json.dumps(variant.options, ensure_ascii=False)):
             raise InputError(f"the options of {variant.label} hold {some_of(secrets)}, which would ship; remove that")
         setup: Json = {"backend": self._runtime.backend_named(variant.backend), "precision": variant.precision}
         setup |= {"threads": variant.threads or DEFAULT_THREADS, "options": variant.options}
-        plugins = [f"plugins/{name}" for name in layout.files_in(f"{layout.model}/plugins")]
+        plugins = plugins_in(model)
         if layout.for_app:  # Android loads code from nowhere else
             for path in plugins:
                 layout.copies[f"{layout.libraries}/{posixpath.basename(path)}"] = layout.copies.pop(

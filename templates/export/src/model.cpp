@@ -24,7 +24,8 @@ void TensorView::write(const double* values) const {
     using Type = decltype(zero);
     std::transform(values, values + count(), static_cast<Type*>(data), [this](double value) {
       using Limits = std::numeric_limits<Type>;
-      if (Limits::is_integer && !(value >= Limits::lowest() && value < Limits::max() + 1.0 && value == std::trunc(value))) {
+      const double beyond = static_cast<double>(Limits::max()) + 1;
+      if (Limits::is_integer && !(value >= Limits::lowest() && value < beyond && value == std::trunc(value))) {
         throw std::invalid_argument(name + " is " + dtype + ", which cannot hold " + std::to_string(value));
       }
       return static_cast<Type>(value);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cmath>
-#include <cstring>
+#include <limits>
 #include <numeric>
 #include <optional>
 
@@ -136,7 +136,8 @@ class Port {
 
   void quantize(const std::string& dtype) {
     with_type(dtype, [this](auto zero) {
-      const double low = std::numeric_limits<decltype(zero)>::lowest(), high = std::numeric_limits<decltype(zero)>::max();
+      using Limits = std::numeric_limits<decltype(zero)>;
+      const double low = Limits::lowest(), high = static_cast<double>(Limits::max());
       for (double& value : arranged()) {
         value = std::clamp<double>(std::nearbyint(static_cast<float>(value) / scale_) + zero_point_, low, high);
       }
