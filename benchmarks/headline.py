@@ -6,15 +6,20 @@ from pathlib import Path
 
 from benchmarks.harness import EDGEPIPE, Contender, report
 
+EXAMPLE = "manifests/inception_v3.yaml"
 
-def run(folder: Path, rounds: int) -> None:
+
+def write_example(folder: Path) -> None:
     subprocess.run([EDGEPIPE, "init", "--example", "inception_v3"], cwd=folder, check=True, capture_output=True)
 
-    def made_four_models() -> bool:
-        return len(list(folder.glob("results/*/models/*/*/*/model.*"))) == 4
 
+def made_four_models(folder: Path) -> bool:
+    return len(list(folder.glob("results/*/models/*/*/*/model.*"))) == 4
+
+
+def run(folder: Path, rounds: int) -> None:
+    write_example(folder)
     for work, command, cold in (("cold", "run", True), ("cached", "run", False), ("cached", "build", False)):
-        argv = (EDGEPIPE, command, "manifests/inception_v3.yaml")
-        ours = Contender(argv, folder, ("cache", "results"), made_four_models)
+        ours = Contender((EDGEPIPE, command, EXAMPLE), folder, ("cache", "results"), lambda: made_four_models(folder))
         seconds = statistics.median(ours.seconds(cold) for _ in range(rounds))
         report(f"Inception v3 example, `{command}`, {work}", f"{seconds:.2f} s", "", "", "", met=True)

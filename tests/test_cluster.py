@@ -8,6 +8,7 @@ import signal
 import socket
 import ssl
 import stat
+import sys
 from pathlib import Path
 
 import psutil
@@ -18,7 +19,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lab.servers import S3_SECRET, Servers
 from project import QUICK, finish, wait_until
+from snpe_stand_in.install import NEW, compile_programs, install
 from test_pools import pool_project, seats
+from test_snpe import SM8550, snapdragon
 
 import edgepipe
 from edgepipe.cluster import transfer
@@ -280,3 +283,22 @@ def test_workers_offer_their_devices_and_keep_their_credentials(project, lab, la
     moved = finish(process)
     assert (moved.statuses, len(set(seats(moved).values()))) == (["ok", "ok"], 1)
     assert "started again on another" in str(moved["notes"])
+
+
+@pytest.mark.long
+def test_only_the_worker_needs_the_sdk(project, lab, lab_servers):
+    programs = compile_programs(lab.packages / "sdk", project.root)
+    sdk = install(project.root / "only on the worker", NEW, programs)
+    snapdragon(lab, SM8550)
+    scheduler = lab_servers.scheduler()
+    plain = lab_servers.worker("plain")
+    equipped = lab_servers.worker("equipped", env={"SNPE_ROOT": str(sdk), "SNPE_PYTHON": sys.executable}, adb=True)
+    plain.wait(), equipped.wait()
+    runtimes = {"snpe": {"backend": "dsp", "precision": "int8"}}
+    zoo.classifier_project(project, runtimes=runtimes, devices={"phone": "adb://"}, sdks={"snpe": "${NOT_SET_HERE}"})
+    answer = project.run("--cluster", lab_servers.address)
+    assert (answer.statuses, answer["variants"][0]["runtime_version"]) == (["ok"], NEW)
+    assert ["quantize snpe" in each.log for each in (equipped, plain)] == [True, False]
+    assert sdk.name not in answer.stdout + answer.stderr + scheduler.log
+    planned = project.plan("--cluster", lab_servers.address).values()
+    assert {each["state"] for each in planned if each["kind"] == "build"} == {"cached"}

@@ -18,9 +18,9 @@ from collections.abc import Callable
 from distributed import Future
 
 from edgepipe.cluster.equipment import CORES, device_resource
-from edgepipe.cluster.guest import Order, tools_here
+from edgepipe.cluster.guest import GoneError, Order, tools_here
 from edgepipe.cluster.lab import GRACE_SECONDS, Lab
-from edgepipe.cluster.member import GoneError, Member
+from edgepipe.cluster.member import Member
 from edgepipe.cluster.reception import TOPIC, Parcel, carry_out
 from edgepipe.engine.capacity import Capacity
 from edgepipe.engine.context import Host, explain
@@ -144,39 +144,28 @@ class ClusterExecutor:
             workers=list(by_address),
             resources=resources,
         )
-        future.add_done_callback(lambda _: news.put({}))
+        # Not here, since Dask runs it again if its worker dies with the result, and then it may ask for files again.
+        threading.Thread(target=lambda: news.put({"reply": _reply(future)}), daemon=True).start()
         try:
-            while not future.done():
-                self._check_scheduler()
-                # Dask would wait for ever.
-                if all(each.gone.is_set() for each in members):
-                    raise GoneError("its worker has left the cluster")
+            while not all(each.gone.is_set() for each in members):  # then, Dask would wait for ever
                 with contextlib.suppress(queue.Empty):
-                    heard = news.get(timeout=0.5)
-                    if "note" in heard:
-                        self._observer.progress(task, heard["note"])
-                    elif heard:
-                        self._supply(by_address[heard["from"]], order)
-            try:
-                address, parcel = future.result(timeout=GRACE_SECONDS)
-            except Exception as error:  # our own errors come in the parcel
-                raise GoneError(f"the cluster dropped it ({type(error).__name__}); see the workers' logs") from None
-            if (outcome := parcel.open()) is None:
-                raise GoneError("its worker was stopped")
-            return by_address[address], outcome
+                    match news.get(timeout=0.5):
+                        case {"note": note}:
+                            self._observer.progress(task, note)
+                        case {"lacking": True, "from": address}:
+                            self._supply(by_address[address], order)
+                        case {"reply": (address, parcel)}:
+                            outcome: Outcome = parcel.open()
+                            return by_address[address], outcome
+                self._check_scheduler()
+            raise GoneError("its worker has left the cluster")
         finally:
             del self._news[order.id]
             future.release()
 
     def _supply(self, member: Member, order: Order) -> None:
-        try:
-            member.send(order.job.blobs())
-        except GoneError:
-            if not member.gone.wait(2):
-                raise
-        finally:
-            with contextlib.suppress(GoneError):
-                member.ask("supplied", order.id)
+        member.send(order.job.blobs())
+        member.ask("supplied", order.id)
 
     def _hear(self, news: Json) -> None:
         if waiting := self._news.get(news["order"]):
@@ -221,6 +210,13 @@ class ClusterExecutor:
         members = [each for each in members if each.offer.memory_mb >= job.memory_mb] or members
         cores = min(task.needs.cores, max(each.offer.cores for each in members))
         return [each for each in members if each.offer.cores >= cores]
+
+
+def _reply(future: "Future[tuple[str, Parcel]]") -> tuple[str, Parcel]:
+    try:
+        return future.result()
+    except BaseException as error:  # such as a cancellation; our own errors come in the parcel
+        return "", Parcel(None, GoneError(f"the cluster dropped it ({type(error).__name__}); see the workers' logs"))
 
 
 def _unlike(member: Member, job: Job, wanted: dict[str, str], sdk: InstalledSdk | None) -> str | None:

@@ -26,11 +26,15 @@ from edgepipe.engine.session import open_session
 from edgepipe.engine.task import Json, Task
 from edgepipe.engine.tree import Blob, Tree
 from edgepipe.engine.vault import Vault
-from edgepipe.errors import DamagedCacheError, EdgepipeError, InputError
+from edgepipe.errors import DamagedCacheError, EdgepipeError, InputError, TaskError
 from edgepipe.toolchains.compilers import Compiler
 
 Tell = Callable[[str, Json], None]
 """Sends the coordinator news of an order."""
+
+
+class GoneError(TaskError):
+    """A worker did not answer, or was stopped. Worth another attempt."""
 
 
 @dataclass(frozen=True)
@@ -124,17 +128,17 @@ class Guest:
     def supplied(self, order: str) -> None:
         self._supplied.add(order)
 
-    def carry_out(self, order: Order) -> Outcome | None:
-        """None if the stay ended first."""
+    def carry_out(self, order: Order, is_wanted: Callable[[], bool]) -> Outcome:
         task, store = order.job.task, self._host.store
         if task.cacheable and (result := store.lookup(order.job.key)):
             return Outcome(task, State.CACHED, result)
         if self.lacking(order.job.blobs()):
             self._tell(order.id, {"lacking": True})
-            while order.id not in self._supplied and not self._closed:
+            while order.id not in self._supplied:
+                if self._closed or not is_wanted():
+                    raise GoneError("its worker stopped waiting for its inputs")
                 time.sleep(0.01)
-        if (outcome := self._run(self._own_job(order))) is None:
-            return None
+        outcome = self._run(self._own_job(order))
         if outcome.succeeded and task.cacheable:
             self._equipment.built.append(order.job.key)
         self._observer.finished(outcome := dataclasses.replace(outcome, task=task))
@@ -152,13 +156,12 @@ class Guest:
         # Under the order's id, since Dask may send one task twice.
         return dataclasses.replace(job, task=dataclasses.replace(job.task, id=order.id))
 
-    def _run(self, job: Job) -> Outcome | None:
+    def _run(self, job: Job) -> Outcome:
         finished: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
         with self._lock:
-            if self._closed:
-                return None
-            self._executor.submit(job, lambda _, outcome: finished.put(outcome))
-            self._executor.dispatch()
+            if not self._closed:
+                self._executor.submit(job, lambda _, outcome: finished.put(outcome))
+                self._executor.dispatch()
         while not self._closed:
             with contextlib.suppress(queue.Empty):
                 outcome = finished.get(timeout=1)
@@ -167,4 +170,4 @@ class Guest:
                         self._executor.release(job)
                         self._executor.dispatch()
                         return outcome
-        return None
+        raise GoneError("its worker was stopped")

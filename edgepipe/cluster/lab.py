@@ -16,7 +16,8 @@ from typing import TypeVar
 import distributed
 
 from edgepipe.cluster.equipment import edition, sdk_token
-from edgepipe.cluster.member import GoneError, Member
+from edgepipe.cluster.guest import GoneError
+from edgepipe.cluster.member import Member
 from edgepipe.cluster.network import Endpoint, configure_dask
 from edgepipe.devices.facts import Facts
 from edgepipe.devices.inventory import Listed

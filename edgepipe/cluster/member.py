@@ -12,18 +12,15 @@ import distributed
 
 from edgepipe.cluster import transfer
 from edgepipe.cluster.equipment import Offer, sdk_token
+from edgepipe.cluster.guest import GoneError
 from edgepipe.cluster.reception import STAY_SECONDS, Parcel, answer
 from edgepipe.engine.context import Host
 from edgepipe.engine.locks import hold_machine
 from edgepipe.engine.task import Json, Task
 from edgepipe.engine.tree import Blob, digest_of
-from edgepipe.errors import EdgepipeError, TaskError
+from edgepipe.errors import EdgepipeError
 
 _CALL_SECONDS = 180
-
-
-class GoneError(TaskError):
-    """A worker did not answer."""
 
 
 class Member:

@@ -109,4 +109,9 @@ def carry_out(run: str, parcel: Parcel) -> tuple[str, Parcel]:
     order: Order = parcel.content
     if order.url:
         distributed.secede()  # it waits for a device, so it leaves its thread to a build
-    return worker.address, _wrapped(lambda: _reception(worker).guest(run).carry_out(order))
+    task = worker.state.tasks[worker.get_current_task()]
+
+    def is_wanted() -> bool:
+        return task.state != "cancelled"  # Dask cannot end a thread, and keeps its resources until that ends
+
+    return worker.address, _wrapped(lambda: _reception(worker).guest(run).carry_out(order, is_wanted))
