@@ -19,7 +19,7 @@ _LEAVINGS = ("results", "cache/edgepipe-store/actions", "cache/edgepipe-store/bl
 def run(folder: Path, rounds: int) -> None:
     _write_project(folder)
     _command(folder, "build", "net.yaml").seconds(cold=True)  # installs the converters, which neither side pays for
-    seconds, latencies, doubts = [], [], []
+    seconds, latencies, doubts, disturbed = [], [], [], False
     for _ in range(rounds):
         ours = _command(folder, "tune", "net.yaml").seconds(cold=True)
         (device,) = _document(folder, "tune.json")["devices"]
@@ -29,10 +29,13 @@ def run(folder: Path, rounds: int) -> None:
         # Both latencies come from the exhaustive search, so they share its moment and its protocol.
         passed = [each for each in _document(folder, "results.json")["variants"] if each["status"] == "ok"]
         medians = {each["id"].removesuffix("/all"): each["latency_ms"]["median"] for each in passed}
-        latencies.append((medians[device["winner"]], min(medians.values())))
-    found, best = sorted(latencies, key=lambda pair: pair[0] / pair[1])[rounds // 2]
+        latencies.append((medians[device["winner"]], min(medians.values()), device["winner"]))
+        disturbed |= any(each["latency_ms"]["disturbed"] for each in passed)
+    found, best, winner = sorted(latencies, key=lambda pair: pair[0] / pair[1])[rounds // 2]
     cells = (f"{found:.2f} ms", f"{best:.2f} ms", f"{found / best - 1:+.1%}", f"within {_WITHIN:.0%}")
-    work = f"Latency of tune's winner{', which it called doubtful' * bool(doubts)} (the best of an exhaustive search)"
+    # On a busy machine the exhaustive search is as likely to be the one that is wrong.
+    ours_unsure, theirs_unsure = ", a guess" * bool(doubts), ", which other programs disturbed" * disturbed
+    work = f"Latency of tune's winner, {winner}{ours_unsure} (the best of an exhaustive search{theirs_unsure})"
     report(work, *cells, met=found / best - 1 <= _WITHIN)
     our_seconds, their_seconds = map(statistics.median, zip(*seconds, strict=True))
     compare(f"Tune ResNet-18 (an exhaustive search of {len(medians)} variants)", our_seconds, their_seconds, target=2)
