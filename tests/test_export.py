@@ -14,9 +14,9 @@ import zoo
 from conftest import needs
 from lab.fixture import PHONE
 from PIL import Image
-from snpe_stand_in.install import NEW
+from snpe_stand_in.install import NEW, OLD
 from test_plugins import prepare
-from test_snpe import SM8550, sdks, snapdragon, user  # noqa: F401  two are fixtures
+from test_snpe import SM8550, cubes, sdks, snapdragon, user  # noqa: F401  two are fixtures
 from test_toolchains import android, stand_in_ndk, tiny_library
 
 from edgepipe.toolchains.elf import read_binary
@@ -265,6 +265,15 @@ def test_snpe_is_deployed_and_checked_with_plain_adb_commands(user, lab, sdks, j
     cmake(folder, f"-DJNI_INCLUDE_DIRS={headers};{headers}/linux", target="the_2_cats_model")
     lines = run_java(user, folder / "build/cmake", user.write("upright.png", zoo.photo(5)), "with a network")
     assert [name for by, name, _ in lines if by == "colours"] == CLASSES[:4:-1]
+
+
+def test_an_old_snpe_on_a_board_gets_awkward_names_and_layouts_through_ssh(user, lab, sdks):  # noqa: F811
+    user.write("net.onnx", cubes())
+    device = lab.ssh("board", target=BOARD, folder="~/it's here")
+    user.manifest(model="net.onnx", devices={"it": device}, runtimes=["snpe"], sdks={"snpe": sdks[OLD]})
+    export_without_device(user, "devices.it.url=ssh://board:{port}")
+    printed = make(user, user / "app", "test", f"SSH=ssh -F {lab.ssh_config}", "DEVICE=board", QUICKLY)
+    assert (printed.count("ok    sample"), printed.endswith("passed\n")) == (6, True)
 
 
 def cmake(folder, *options, target="all"):

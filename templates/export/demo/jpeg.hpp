@@ -8,6 +8,8 @@
 
 #include "picture.hpp"
 
+inline std::runtime_error stb_failure() { return std::runtime_error(stbi_failure_reason() ? stbi_failure_reason() : "it is damaged"); }
+
 namespace jpeg {
 
 inline uint8_t clipped(int64_t value) { return std::clamp<int64_t>(value, 0, 255); }
@@ -95,7 +97,7 @@ inline Picture decode(const std::string& bytes) {
   file->s = &source;
   stbi__setup_jpeg(file.get());
   file->idct_block_kernel = inverse_dct;
-  if (!stbi__decode_jpeg_image(file.get())) throw std::runtime_error(stbi_failure_reason());
+  if (!stbi__decode_jpeg_image(file.get())) throw stb_failure();
   // stb_image takes a file that ends early for a whole one.
   if (source.img_buffer[-2] != 0xff || source.img_buffer[-1] != 0xd9) throw std::runtime_error("it is damaged, or cut short");
   return colour(*file);

@@ -90,7 +90,7 @@ Picture read_png(const std::string& file) {
   const std::unique_ptr<stbi_us, void (*)(void*)> rgba(
       stbi_load_16_from_memory(reinterpret_cast<const stbi_uc*>(file.data()), file.size(), &picture.width, &picture.height, nullptr, 4),
       stbi_image_free);
-  if (!rgba) throw std::runtime_error(stbi_failure_reason());
+  if (!rgba) throw stb_failure();
   const bool is_deep_grey = number(bytes, 24, 2) == 16 << 8;  // Pillow keeps only this kind in 16 bits
   for (const stbi_us *pixel = rgba.get(), *end = pixel + size_t{4} * picture.width * picture.height; pixel < end; pixel += 4) {
     const int alpha = pixel[3] >> 8;
