@@ -62,6 +62,7 @@ def make_canonical(context: Context) -> Made:
         model.graph.value_info.extend(_custom_tensors(model.graph, target / "model.onnx"))
     prune(model.graph)
     name_every_node(model.graph)
+    _drop_notes(model)
     spell_out_defaults(model.graph)
     flatten_biases(model.graph)
     domains = {node.domain for node in all_nodes(model.graph)} | {""}
@@ -147,6 +148,15 @@ def _fold(name: str, source: Path, target: Path) -> onnx.ModelProto:
             ) from None
         raise InputError(f"ONNX Runtime cannot load {name} with these input shapes: {reason}") from None
     return onnx.load(target, load_external_data=False)
+
+
+def _drop_notes(model: onnx.ModelProto) -> None:
+    """Exporters leave stack traces there, with the user's paths. An app may read the model's own `metadata_props`."""
+    model.ClearField("doc_string")
+    for graph in all_graphs(model.graph):
+        for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+            part.ClearField("doc_string")
+            part.ClearField("metadata_props")
 
 
 def _custom_tensors(graph: onnx.GraphProto, file: Path) -> Iterator[onnx.ValueInfoProto]:

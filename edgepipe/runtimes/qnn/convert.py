@@ -20,7 +20,9 @@ def convert(context: Context) -> Made:
             f"convert.args: QNN takes options as KEY=VALUE, and the chip from `target.soc`; remove {wrong}"
         )
     settings = {"soc_model": str(context.values["soc_model"]), **stated}
-    job = {"source": str(context.copy("model") / "model.onnx"), "settings": settings, "macs": context.values["macs"]}
+    # ONNX Runtime names the compiled graph after a hash of this path.
+    source = (context.copy("model") / "model.onnx").relative_to(context.folder)
+    job = {"source": str(source), "settings": settings, "macs": context.values["macs"]}
     (job_file := context.folder / "job.json").write_text(json.dumps(job))
     shown = " ".join(["compile", *map("=".join, settings.items())])
     context.run("QNN's compiler", [*python_module(f"{__package__}.converter"), str(job_file)], shown=shown)
