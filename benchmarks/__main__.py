@@ -9,7 +9,7 @@ import click
 
 _NAMES = (
     *("quantize", "vendors", "accuracy", "steps", "latency", "devices", "tune"),
-    *("regressions", "history", "predict", "cluster", "headline"),
+    *("regressions", "history", "predict", "cluster", "headline", "scale"),
 )
 
 

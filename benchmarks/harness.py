@@ -6,6 +6,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -50,14 +51,26 @@ class Contender:
     def peak_mb(self) -> float:
         """Of all its processes together, with shared pages counted once. Sampling takes time, so it has its own run."""
         self._reset(cold=True)
-        peak = 0
-        with self._running() as process:
-            root = psutil.Process(process.pid)
-            while process.poll() is None:
+        return self._sampled(lambda process: process.memory_full_info().pss, 0.01)[1]
+
+    def cost(self) -> tuple[float, float]:
+        """Seconds, and peak MB. Resident sizes are quick enough to sample in the same run, but count shared pages twice."""
+        return self._sampled(lambda process: process.memory_info().rss, 0.05)
+
+    def _sampled(self, size: Callable[[psutil.Process], int], pause: float) -> tuple[float, float]:
+        peak, ended, started = 0, threading.Event(), time.perf_counter()
+
+        def sample(root: psutil.Process) -> None:
+            nonlocal peak
+            while not ended.wait(pause):
                 with contextlib.suppress(psutil.Error):
-                    peak = max(peak, sum(each.memory_full_info().pss for each in (root, *root.children(True))))
-                time.sleep(0.01)
-        return peak / 1e6
+                    peak = max(peak, sum(map(size, (root, *root.children(True)))))
+
+        with self._running() as process:
+            threading.Thread(target=sample, args=(psutil.Process(process.pid),), daemon=True).start()
+            process.wait()
+            ended.set()
+            return time.perf_counter() - started, peak / 1e6
 
     def _reset(self, cold: bool) -> None:
         for name in self.leavings if cold else ():

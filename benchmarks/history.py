@@ -1,6 +1,7 @@
 """`history` and `report` over a long history. They have no peer."""
 
 import json
+import os
 import random
 import statistics
 import subprocess
@@ -16,17 +17,18 @@ _RUNS, _VARIANTS, _TARGET_SECONDS = 1000, 20, 2
 _MANIFEST = "model: net.onnx\nruntimes: [onnxruntime]\nbenchmark: {processes: 5, min_runs: 64}\n"
 
 
-def write_history(folder: Path) -> None:
+def write_history(folder: Path, runs: int) -> None:
     """Copies of a real run with the nightly protocol, with a little noise, and a new model every tenth run."""
     write_resnet18(folder / "net.onnx")
     (folder / "net.yaml").write_text(_MANIFEST)
     command = [EDGEPIPE, "run", "net.yaml", "--json", "--out", "first"]
+    env = os.environ | {"EDGEPIPE_CACHE": str(folder / "cache")}
     run, noise = (
-        json.loads(subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout),
+        json.loads(subprocess.run(command, cwd=folder, env=env, check=True, capture_output=True).stdout),
         random.Random(0),
     )
     (first,) = run["variants"]
-    for night in range(_RUNS):
+    for night in range(runs):
         started = datetime(2024, 1, 1, tzinfo=UTC) + timedelta(days=night)
         run |= {"run_id": new_run_id(started), "started": started.isoformat(), "variants": []}
         run["provenance"]["inputs"]["model.source"]["sha256"] = f"{night // 10:064x}"[::-1]
@@ -38,7 +40,7 @@ def write_history(folder: Path) -> None:
 
 
 def run(folder: Path, rounds: int) -> None:
-    write_history(folder)
+    write_history(folder, _RUNS)
     megabytes = sum(each.stat().st_size for each in folder.glob("results/*/*/results.json")) / 1e6
     checks = {
         "history": lambda: f"{_RUNS} runs" in (folder / "log.txt").read_text(),

@@ -9,7 +9,8 @@ from benchmarks.harness import EDGEPIPE, Contender, peer, race
 _CHAINS, _DEPTH = 200, 5
 
 
-def _manifest() -> str:
+def write_steps(folder: Path, file: str, chains: int) -> None:
+    _write_inputs(folder, chains)
     steps = {
         f"s{level}_{chain}": {
             "inputs": {"a": f"step://s{level - 1}_{chain}/b" if level else f"in/{chain}.txt"},
@@ -17,10 +18,16 @@ def _manifest() -> str:
             "outputs": {"b": f"{level}_{chain}.txt"},
             "run": "cp {{ inputs.a }} {{ outputs.b }}",
         }
-        for chain in range(_CHAINS)
+        for chain in range(chains)
         for level in range(_DEPTH)
     }
-    return yaml.safe_dump({"steps": steps})
+    (folder / file).write_text(yaml.safe_dump({"steps": steps}))
+
+
+def _write_inputs(folder: Path, chains: int) -> None:
+    (folder / "in").mkdir(parents=True)
+    for chain in range(chains):
+        (folder / "in" / f"{chain}.txt").write_text(str(chain))
 
 
 def _snakefile() -> str:
@@ -34,12 +41,7 @@ def _snakefile() -> str:
     return "\n".join(rules) + "\n"
 
 
-def _contender(folder: Path, file: str, text: str, *argv: str) -> Contender:
-    (folder / "in").mkdir(parents=True)
-    (folder / file).write_text(text)
-    for chain in range(_CHAINS):
-        (folder / "in" / f"{chain}.txt").write_text(str(chain))
-
+def _contender(folder: Path, *argv: str) -> Contender:
     def copied_all() -> bool:
         return sum(path.stem.endswith(f"_{path.read_text()}") for path in folder.glob("results/**/*.txt")) == 1000
 
@@ -48,7 +50,10 @@ def _contender(folder: Path, file: str, text: str, *argv: str) -> Contender:
 
 def run(folder: Path, rounds: int) -> None:
     snakemake = peer("snakemake", "snakemake==9.27.2")
-    ours = _contender(folder / "edgepipe", "steps.yaml", _manifest(), EDGEPIPE, "build", "steps.yaml")
-    theirs = _contender(folder / "snakemake", "Snakefile", _snakefile(), snakemake, "--cores", "all")
+    ours = _contender(folder / "edgepipe", EDGEPIPE, "build", "steps.yaml")
+    theirs = _contender(folder / "snakemake", snakemake, "--cores", "all")
+    write_steps(ours.folder, "steps.yaml", _CHAINS)
+    _write_inputs(theirs.folder, _CHAINS)
+    (theirs.folder / "Snakefile").write_text(_snakefile())
     race("1,000 steps, cold (Snakemake)", ours, theirs, cold=True, rounds=rounds, target=5)
     race("The same, unchanged", ours, theirs, cold=False, rounds=rounds, target=2)

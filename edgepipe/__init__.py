@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from edgepipe.api import build, plan, predict, run
+    from edgepipe.api import build, export_project, plan, predict, run
     from edgepipe.engine.observer import Observer
     from edgepipe.errors import EdgepipeError, InputError
     from edgepipe.results.document import Document, PipelineRun, Status, Verdict
@@ -20,6 +20,7 @@ __all__ = [
     "Status",
     "Verdict",
     "build",
+    "export_project",
     "plan",
     "predict",
     "run",

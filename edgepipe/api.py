@@ -12,6 +12,7 @@ from edgepipe.request import Request
 from edgepipe.results.document import Document, PipelineRun
 
 if TYPE_CHECKING:
+    from edgepipe.export.project import Exported
     from edgepipe.planning.forecast import Forecast
     from edgepipe.prediction.document import Predictions
 
@@ -56,6 +57,15 @@ def predict(path: File, inputs: File | Sequence[File], draw: bool = False, **opt
 
     given = [os.fspath(each) for each in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     return carry_out(request_for(path, options), lambda work: prediction.predict(work, given, draw), graph="predict")
+
+
+def export_project(path: File, to: File, samples: Sequence[File] = (), **options: Unpack[Options]) -> "Exported":
+    """Write one variant as a C++ project that needs no edgepipe."""
+    from edgepipe.export.project import export_variant
+    from edgepipe.work import carry_out
+
+    given = [os.fspath(each) for each in samples]
+    return carry_out(request_for(path, options), lambda work: export_variant(work, Path(to), given), graph="export")
 
 
 def request_for(path: File, options: Options) -> Request:

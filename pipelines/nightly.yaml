@@ -1,5 +1,8 @@
 # The examples that need no device, every night:  edgepipe schedule pipelines/nightly.yaml --install
-manifests: [../manifests/inception_v3.yaml]
+manifests:
+  - ../manifests/inception_v3.yaml
+  - ../manifests/landmarks_mnn.yaml
+  - ../manifests/wine_metrics.yaml
 
 set:
   benchmark: {processes: 5, warmup: 5, min_runs: 64}  # enough for a 90th percentile, and for a steady median

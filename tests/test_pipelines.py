@@ -95,7 +95,7 @@ def test_the_nightly_pipeline_measures_enough():
 def test_the_smoke_pipeline_runs(project):
     project.manifest("smoke.yaml", extends=str(PIPELINES / "smoke.yaml"))
     answer = project.cli("run", "smoke.yaml", "--json", *QUICK)
-    assert [each["status"] for run in answer["runs"] for each in run["variants"]] == ["ok"] * 8
+    assert [each["status"] for run in answer["runs"] for each in run["variants"]] == ["ok"] * 12
 
 
 def test_the_python_api_gives_typed_results(two, monkeypatch):
