@@ -54,7 +54,7 @@ class Contender:
         return self._sampled(lambda process: process.memory_full_info().pss, 0.01)[1]
 
     def cost(self) -> tuple[float, float]:
-        """Seconds, and peak MB. Resident sizes are quick enough to sample in the same run, but count shared pages twice."""
+        """Seconds, and peak MB. Resident sizes can be sampled in the same run, but count shared pages twice."""
         return self._sampled(lambda process: process.memory_info().rss, 0.05)
 
     def _sampled(self, size: Callable[[psutil.Process], int], pause: float) -> tuple[float, float]:

@@ -11,7 +11,8 @@ import numpy as np
 
 from benchmarks.harness import EDGEPIPE, report
 from benchmarks.resnet import write_resnet18
-from edgepipe.history.shifts import Point, find_shift, point_of
+from edgepipe.history.shifts import find_shift, point_of
+from edgepipe.history.standing import Point
 from edgepipe.history.watch import ROUNDS
 from edgepipe.manifest.nightly import Regression
 from edgepipe.results.document import Verdict
@@ -44,8 +45,7 @@ class _Series:
         return list(np.median(samples, axis=1).tolist())
 
     def _verdict(self, point: Point) -> Verdict:
-        pinned = self._points[0] if self._pinned and self._points else None
-        shift = find_shift(self._points, 0, pinned, point, _SERIES, self._settings)
+        shift = find_shift(self._points, 0 if self._pinned else None, point, _SERIES, self._settings)
         return shift.verdict if shift else Verdict.NO_BASELINE
 
 

@@ -83,7 +83,11 @@ def _variants(folder: Path, is_large: bool) -> None:
 
 def _transformer(folder: Path, is_large: bool) -> None:
     shape = [1, 320 if is_large else 32]
-    inputs = {"input_ids": {"range": [1000, 20000]}, "attention_mask": {"value": 1}, "token_type_ids": {"value": 0}}
+    inputs: dict[str, dict[str, object]] = {
+        "input_ids": {"range": [1000, 20000]},
+        "attention_mask": {"value": 1},
+        "token_type_ids": {"value": 0},
+    }
     model = {"source": _MINILM, "inputs": {name: {"shape": shape, **rest} for name, rest in inputs.items()}}
     _manifest(folder, model=model, runtimes=["onnxruntime", "mnn"])
 

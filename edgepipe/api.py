@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from edgepipe.engine.observer import Observer
-from edgepipe.errors import unknown
+from edgepipe.errors import InputError, unknown
 from edgepipe.request import Request
 from edgepipe.results.document import Document, PipelineRun
 
@@ -71,12 +71,12 @@ def export_project(path: File, to: File, samples: Sequence[File] = (), **options
 def request_for(path: File, options: Options) -> Request:
     if stray := options.keys() - Options.__annotations__.keys():
         raise TypeError(unknown("option", min(stray), Options.__annotations__))
-    settings, only = options.get("settings", ()), options.get("only", ())
+    settings, only = options.get("settings") or (), options.get("only") or ()
     if isinstance(settings, Mapping):
-        settings = [
-            f"{key}={json.dumps(value, default=os.fspath, ensure_ascii=False)}" for key, value in settings.items()
-        ]
-    out, jobs, locked = Path(options.get("out", "results")), options.get("jobs"), options.get("locked", False)
+        settings = [f"{key}={json.dumps(value, default=str, ensure_ascii=False)}" for key, value in settings.items()]
+    out, jobs, locked = Path(options.get("out") or "results"), options.get("jobs"), options.get("locked", False)
+    if jobs is not None and jobs < 1:
+        raise InputError(f"jobs must be 1 or more, not {jobs}")
     cluster, observer = options.get("cluster"), options.get("observer")
     return Request(Path(path), _listed(settings), _listed(only), out, jobs, locked, cluster, observer)
 

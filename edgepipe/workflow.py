@@ -18,7 +18,7 @@ from edgepipe.manifest.pipeline import Suite, load_suite
 from edgepipe.planning.plan import Plan, Planner
 from edgepipe.request import Request
 from edgepipe.results.document import Document, PipelineRun, new_run_id
-from edgepipe.results.pipelines import record_pipeline
+from edgepipe.results.pipelines import record_pipeline, vanished_experiments
 from edgepipe.results.record import Recorder
 from edgepipe.work import Engine, Work, in_session, writable_folder
 
@@ -61,11 +61,18 @@ def run_file(request: Request, measures: bool) -> Document | PipelineRun:
     def job(engine: Engine) -> Document | PipelineRun:
         folder = writable_folder(request.out / suite.name)
         documents = [document for _, document in _run(suite, engine, measures, started)]
-        result = record_pipeline(suite.name, documents, folder, measures) if suite.is_pipeline else documents[0]
+        result = (
+            record_pipeline(suite.name, documents, folder, measures, not request.only)
+            if suite.is_pipeline
+            else documents[0]
+        )
         if measures:
             from edgepipe.reports.stored import write_report
 
-            write_report(folder / result.run_id)
+            try:
+                write_report(folder / result.run_id)
+            except (InputError, OSError) as error:  # the results are stored, and still to be shown
+                documents[0].notes.append(f"the report could not be written: {error}")
         return result
 
     return in_session(request, job)
@@ -107,13 +114,21 @@ def _run(
 
     outcomes = engine.session.run(graph.first, engine.observer, engine.capacity(), graph.rest, steer).outcomes
     recorders = [
-        Recorder(each.loaded, each.planner.plan, each.own(outcomes), folder, each.only)
+        Recorder(
+            each.loaded, each.planner.plan, each.own(outcomes), folder, each.only, engine.observer.moved(each.scope)
+        )
         for each, folder in zip(graph.experiments, folders, strict=True)
     ]
     # The lock file describes what is in git, and not a trial.
     is_trial = any(each.overrides for each in suite.experiments)
     whole = measures and not (request.only or is_trial) and all(each.succeeded for each in outcomes.values())
     notes = engine.observer.settle(whole, writes=not is_trial)
+    if (
+        suite.is_pipeline
+        and not request.only
+        and (watch := next(filter(None, (each.watch for each in graph.experiments)), None))
+    ):
+        watch.vanished += vanished_experiments(request.out / suite.name, [each.name for each in suite.experiments])
     run_id, store = new_run_id(started), engine.session.host.store
     return [
         (recorder, recorder.record(store, started, run_id, notes, each.watch))

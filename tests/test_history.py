@@ -2,11 +2,12 @@ import json
 import shutil
 
 import pytest
-from histories import ID, commit, document, git, store, variant
+from histories import ID, as_run, commit, document, git, store, variant
 from project import Project
 from zoo import cnn, dense, write_photos
 
-from edgepipe.results.document import Status
+from edgepipe.history.runs import Shelf
+from edgepipe.results.document import Judgement, Status, Verdict
 
 # Other tests share the cores, so only a great change counts, and a disturbed run is made again.
 STEADY = {"benchmark": {"min_runs": 5, "min_seconds": 0}, "regression": {"min_change": 2}}
@@ -102,6 +103,43 @@ def test_a_run_that_only_git_has_can_be_compared(project):
     (found,) = project.cli("compare", "HEAD", "--json")["experiments"]
     verdicts = {each["id"]: each["regression"]["verdict"] for each in found["variants"]}
     assert verdicts == {ID: "unchanged", "host/new/cpu/fp32": "no_baseline", "host/gone/cpu/fp32": "inconclusive"}
+
+
+def test_a_revision_prefers_a_whole_run_and_says_when_it_has_none(project):
+    store(project, document(1, [variant()]))
+    store(project, document(2, [], only=["*/int8"]))
+    commit(project.folder)
+    store(project, document(3, [variant(None, status=Status.GATE_FAILED)]))
+    for word in ("HEAD", "previous"):
+        assert not project.cli("compare", word, "--json", status=3)["notes"]
+    project.write("net.yaml", "changed")
+    git(project.folder, "add", "net.yaml")
+    git(project.folder, "commit", "-qm", "never run")
+    assert "HEAD has no run of its own" in project.cli("report", "HEAD", "--format", "markdown").stdout
+
+
+def test_a_long_regression_keeps_the_runs_before_it(project):
+    for number in range(300):
+        verdict = Verdict.REGRESSED if number else Verdict.NO_BASELINE
+        store(project, document(number, [variant(regression=Judgement(verdict, ""))]))
+    assert len(Shelf(project / "results/net").background(as_run(document(300, [variant()])))) == 300
+
+
+def test_a_pinned_trial_is_no_baseline_of_the_manifest(project):
+    store(project, document(0, [variant()], overrides=["model.source"]))
+    assert "It was a trial" in project.cli("baseline", "latest").stderr
+    store(project, document(1, [variant()]))
+    assert "no stored run goes by baseline" in project.cli("compare", "baseline", status=2).stderr
+
+
+@pytest.mark.long
+def test_a_file_name_that_is_not_text_leaves_a_readable_run(project):
+    project.write("net.onnx", cnn())
+    write_photos(project)
+    project.write("photos/caf\udce9.png", b"junk")
+    project.manifest(model="net.onnx", evaluation="photos", runtimes=["onnxruntime"])
+    assert project.run(status=2).statuses == ["failed"]
+    assert project.cli("history", "--json")["notes"] == []
 
 
 def test_damaged_files_are_named_and_skipped(project):

@@ -3,6 +3,7 @@ import zipfile
 import onnx
 import pytest
 import yaml
+from histories import commit
 from zoo import dense
 
 
@@ -54,6 +55,21 @@ def test_locked_stops_before_any_work(project):
     assert "net.lock was updated, for steps.copy.inputs.a" in project.build()["notes"]
 
 
+def test_what_git_does_not_hold_makes_a_run_dirty(project):
+    project.write(".gitignore", "ignored.txt")
+    for name in ("tracked.txt", "ignored.txt"):
+        project.write(name, "one")
+    step = {"inputs": {"a": "tracked.txt", "b": "ignored.txt"}, "run": "true"}
+    project.manifest(steps={"read": step}, quantize="${METHOD:-minmax}")
+    project.build()
+    for name, dirty in (("tracked.txt", False), ("ignored.txt", True)):
+        project.write(name, "two")
+        commit(project.folder)
+        assert project.build()["provenance"]["git"]["dirty"] == dirty
+    project.env["METHOD"] = "mse"
+    assert "inputs: quantize was" in project.build("--locked", status=2).stderr
+
+
 def test_a_branch_stays_at_its_commit(project, server):
     project.env["HF_ENDPOINT"] = server.url
     server.files = {f"/o/r/resolve/{each * 40}/w.bin": each.encode() for each in "ab"}
@@ -95,7 +111,7 @@ def test_indirect_packages_stay_at_their_versions(project):
     [
         ("format: 1\n<<<<<<< HEAD\ninputs:\n", "is damaged"),
         ("format: 2", "from a later edgepipe"),
-        ("someone else's", "not a lock file"),
+        ("owner: someone else", "not a lock file"),
         ("format: 1\npackages: {a: [--index-url=x]}", "its packages are damaged"),
     ],
 )

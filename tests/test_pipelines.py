@@ -55,6 +55,19 @@ def test_one_failed_experiment_stops_no_other(two):
     assert {run["name"]: run["variants"][0]["status"] for run in answer["runs"]} == {"a-good": "ok", "a-bad": "failed"}
 
 
+@pytest.mark.long
+def test_a_pipelines_report_has_all_of_its_own_experiments(two):
+    two.manifest("all.yaml", manifests="manifests/*.yaml")
+    first = two.cli("run", "all.yaml", "--json", *QUICK)
+    two.cli("run", "manifests/b.yaml", *QUICK)
+    rows = two.cli("report", "all.yaml", "--format", "csv").stdout.splitlines()[1:]
+    assert [row.split(",")[:2] for row in rows] == [[name, first["run_id"]] for name in "ab"]
+    two.write(f"{first['runs'][1]['run_dir']}/results.json", "")
+    assert "is damaged" in two.cli("report", "all", status=2).stderr
+    (two / "manifests/b.yaml").unlink()
+    assert "the experiment b vanished" in two.cli("run", "all.yaml", *QUICK).stdout
+
+
 def test_overrides_apply_in_order_and_from_their_own_folder(two):
     sections = {"set": {"benchmark": {"warmup": 7, "processes": 2}}, "regression": {"window": 5}}
     matrix = {"model.source": ["../models/net.onnx"], "benchmark.processes": [4]}

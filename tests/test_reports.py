@@ -78,7 +78,7 @@ def test_the_page_in_a_browser(stored, browser):
     def texts(selector):
         return [each.get_attribute("textContent") for each in browser.find_elements(By.CSS_SELECTOR, selector)]
 
-    assert texts("h1") == ["1 regressed, 1 failed, 1 vanished, 1 unchanged."]
+    assert texts("h1") == ["1 regressed, 1 failed, 1 vanished, 1 unchanged, 2 not judged."]
     assert HOSTILE in texts("#findings li")[0]
     assert (len(texts("img, a, iframe")), len(texts("script"))) == (0, 1)
     assert texts(".changes td")[:3] == ["input model.source", "a" * 12, "b" * 12]

@@ -131,12 +131,15 @@ def test_the_webhook_hears_of_every_ending_and_stays_secret(project, server):
     assert not server.requests
     server.script = [503]
     answers = [project.cli("run", "net.yaml", "--unattended", status=1)]
-    project.manifest(steps={"a": {"rnu": "true"}}, schedule={"webhook": "${HOOK}"})
+    project.env["BOARD"] = "telnet://hidden-token"
+    project.manifest("member.yaml", steps={"a": {"rnu": "true"}}, devices={"board": "${BOARD}"})
+    project.manifest(manifests=["member.yaml"], set={"schedule.webhook": "${HOOK}"})
     answers.append(project.cli("run", "net.yaml", "--unattended", status=2))
     _, failed, unread = (json.loads(body) for _, body in server.requests)
     assert (failed["exit_status"], unread["exit_status"]) == (1, 2)
     assert "step a failed" in failed["text"]
     assert 'did you mean "run"' in unread["text"]
+    assert "hidden-token" not in unread["text"]
 
     server.script = [404] * 3
     project.manifest(steps={"a": {"run": "true"}}, schedule={"webhook": project.env["HOOK"]})

@@ -55,6 +55,41 @@ def test_losing_an_improvement_is_a_regression():
     assert [nights.night(ms) for ms in (7, 7, 7, 10)] == ["improved", "improved", "unchanged", "regressed"]
 
 
+def test_a_reported_slowdown_never_becomes_the_baseline():
+    nights = Nights([10])
+    assert [nights.night(11.2) for _ in range(8)] == ["inconclusive"] + ["regressed"] * 7
+    nights = Nights()
+    assert {nights.night(20, again=[[]]) for _ in range(30)} == {"inconclusive"}
+    assert nights.night(13) == "regressed"
+
+
+def test_a_passing_model_leaves_no_trace():
+    nights = Nights()
+    assert [nights.night(5, cosine=0.9), nights.night(5, cosine=0.9), nights.night(10)][1:] == [
+        "regressed",
+        "unchanged",
+    ]
+    assert [nights.night(ms) for ms in (2, 10, 13)] == ["improved", "unchanged", "regressed"]
+
+
+def test_a_run_that_was_not_judged_accepts_nothing():
+    nights = Nights()
+    nights.night(10, cosine=0.9)
+    nights.runs[-1].variants[0].regression = None
+    assert nights.night(10, cosine=0.9) == "regressed"
+
+
+def test_new_labels_leave_a_pin_in_doubt_and_the_cosine_judged():
+    def night(labels, **fields):
+        return nights.night(10, provenance={"inputs": {"evaluation.labels": {"sha256": labels}}}, **fields)
+
+    nights = Nights()
+    night("old", metrics={"top1": 1.0})
+    nights.pin()
+    assert [night("new", metrics={"top1": 0.0}) for _ in range(3)] == ["inconclusive"] * 3
+    assert night("new", metrics={"top1": 0.0}, cosine=0.9) == "regressed"
+
+
 def test_only_a_pinned_baseline_sees_creep():
     rolling, pinned = Nights(), Nights()
     pinned.pin()
@@ -109,12 +144,13 @@ def test_accuracy_is_judged_apart_from_latency():
     nights = Nights()
     assert [nights.night(8, cosine=0.98) for _ in range(2)] == ["regressed"] * 2
     assert "cosine went from 0.999 to 0.98" in nights.last.reason
-    other_data = {"inputs": {"evaluation.source[0]": {"sha256": "1"}}}
+    other_data = {"evaluation": "1"}
     assert Nights().night(10, cosine=0.98, provenance=other_data) == "inconclusive"
 
 
 @pytest.mark.parametrize(
-    ("metric", "verdict"), [("top1", "improved"), ("nme", "regressed"), ("loss", "regressed"), ("other", "unchanged")]
+    ("metric", "verdict"),
+    [("top1", "improved"), ("nme", "regressed"), ("loss", "regressed"), ("other", "inconclusive")],
 )
 def test_a_metric_that_rises(metric, verdict):
     nights = Nights()

@@ -44,13 +44,13 @@ def history(file: str | None, last: int | None, only: tuple[str], out: Path) -> 
         proper = (each for each in shelf.newest_first() if not each.provenance.overrides)
         if runs := list(itertools.islice(proper, last))[::-1]:
             found.append(trace(shelf.folder.name, runs, only))
-    _warn(finder.damaged)
+    _warn(finder.notes)
     if not found:
         raise InputError(f"{out} has no runs of {file or 'anything'}, trials with --set aside; run it, or check --out")
     if only and not any(each.series for each in found):
         raise InputError(f"--only {only[0]} matches no variant of these runs; try '*/int8'")
     say("\n\n".join(map(history_summary, found)))
-    emit({"experiments": found, "notes": finder.damaged})
+    emit({"experiments": found, "notes": finder.notes})
 
 
 @click.command(epilog=_RUN)
@@ -82,18 +82,25 @@ def baseline(run: str, only: tuple[str], out: Path) -> None:
     from edgepipe.history.baselines import pin_baselines
     from edgepipe.history.finding import Finder
 
-    pinned = pin_baselines([(each.shelf, each.run) for each in Finder(out).find(run)], only)
+    finder = Finder(out)
+    pinned = pin_baselines([(each.shelf, each.run) for each in finder.find(run)], only)
+    _warn(finder.notes)
     for each in pinned:
         say(printable(f"{each.name}: pinned {len(each.variants)} variants of {each.run_id}, in {each.file}"))
         _warn([f"  {name} is left out: {reason}" for name, reason in each.left_out.items()])
-    emit({"baselines": pinned})
+        if each.trial:
+            _warn([f"  It was a trial, so it counts only for runs that --set {', '.join(each.trial)}."])
+    emit({"baselines": pinned, "notes": finder.notes})
 
 
 @click.command(epilog=_RUN)
 @click.argument("run", default="latest")
 @click.option("--format", "kind", type=click.Choice(list(_FORMATS)), default="html", show_default=True)
 @click.option(
-    "--to", type=Path, metavar="FILE", help="Where to write it. [default: stdout; for html, the run's folder]"
+    "--to",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Where to write it. [default: stdout; for html, the run's folder]",
 )
 @out_option
 @json_option
@@ -105,14 +112,14 @@ def report(run: str, kind: str, to: Path | None, out: Path) -> None:
 
     found = gather(Finder(out), run)
     text = pkgutil.resolve_name(f"edgepipe.reports.{_FORMATS[kind]}")(found)
-    _warn(found.damaged)
+    _warn(found.notes)
     if to := to or (found.place if kind == "html" else None):
         to.parent.mkdir(parents=True, exist_ok=True)
         write_text(to, text)
         say(f"Report: {to}")
     elif not wants_json():
         click.echo(text.encode(errors="replace"), nl=False)
-    emit({"format": kind, "path": to and str(to), "text": None if to else text, "notes": found.damaged})
+    emit({"format": kind, "path": to and str(to), "text": None if to else text, "notes": found.notes})
 
 
 COMMANDS = (history, compare, baseline, report)

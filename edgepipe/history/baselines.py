@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from edgepipe.errors import InputError
-from edgepipe.history.runs import Measured, Run, Shelf
+from edgepipe.history.runs import Measured, Run, Shelf, is_kin
 from edgepipe.manifest.patterns import matches
 from edgepipe.results.document import FORMAT, RESULTS_FILE, Status, new_run_id
 from edgepipe.results.files import write_document
@@ -27,6 +27,7 @@ class Pinned:
     variants: list[str]
     left_out: dict[str, str]  # why, by id
     file: str
+    trial: list[str]  # it counts only for runs that --set these same keys
 
 
 def why_untimed(variant: Measured) -> str | None:
@@ -57,7 +58,7 @@ def pin_baselines(runs: Sequence[tuple[Shelf, Run]], only: Sequence[str] = ()) -
             path = shelf.folder / _FOLDER / f"{new_run_id(datetime.now(UTC))}.json"
             path.parent.mkdir(exist_ok=True)
             write_document(path, Pin(FORMAT, run.run_id, ids))
-            pinned.append(Pinned(run.name, run.run_id, ids, unfit, str(path)))
+            pinned.append(Pinned(run.name, run.run_id, ids, unfit, str(path), run.provenance.overrides))
     if not pinned:
         raise InputError(
             "no variant of that run can be a baseline; check --only, or choose another run" + "".join(faults)
@@ -65,8 +66,12 @@ def pin_baselines(runs: Sequence[tuple[Shelf, Run]], only: Sequence[str] = ()) -
     return pinned
 
 
-def pinned_runs(shelf: Shelf) -> Iterator[tuple[Run, list[str]]]:
+def pinned_runs(shelf: Shelf, judged: Run) -> Iterator[tuple[Run, list[str]]]:
     """With the ids that each was pinned for. The newest pin comes first."""
     for path in sorted((shelf.folder / _FOLDER).glob("*.json"), reverse=True):
-        if (pin := shelf.read(f"{_FOLDER}/{path.name}", Pin)) and (run := shelf.run(pin.run_id)):
+        if (
+            (pin := shelf.read(f"{_FOLDER}/{path.name}", Pin))
+            and (run := shelf.run(pin.run_id))
+            and is_kin(run, judged)
+        ):
             yield run, pin.variants

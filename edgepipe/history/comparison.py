@@ -10,9 +10,9 @@ from pydantic import ValidationError
 from edgepipe.errors import ExitCode, InputError
 from edgepipe.history.baselines import why_untimed
 from edgepipe.history.changes import Change, find_changes
-from edgepipe.history.finding import Finder, Found
-from edgepipe.history.runs import Measured, Run
-from edgepipe.history.verdicts import RUNS_READ, Judge, Seen
+from edgepipe.history.finding import Finder
+from edgepipe.history.runs import Found, Measured, Run
+from edgepipe.history.verdicts import Judge, Seen
 from edgepipe.manifest.nightly import Regression
 from edgepipe.manifest.patterns import matches
 from edgepipe.results.document import Judgement, Verdict
@@ -74,7 +74,7 @@ def compare_runs(finder: Finder, first: str, second: str, only: Sequence[str] = 
     )
     notes = [f"{name} is left out: it does not have a run on each side" for name in alone]
     regressed = any(pair.regression.verdict is Verdict.REGRESSED for each in found for pair in each.variants)
-    return Comparison(found, [*notes, *finder.damaged], int(ExitCode.GATE_FAILED if regressed else ExitCode.OK))
+    return Comparison(found, [*notes, *finder.notes], int(ExitCode.GATE_FAILED if regressed else ExitCode.OK))
 
 
 def _side(found: Found) -> Side:
@@ -88,7 +88,7 @@ def _pairs(first: Found, after: Run, series: int, only: Sequence[str]) -> Iterat
         settings = Regression.model_validate(after.provenance.manifest.get("regression"))
     old, new = ({each.id: each for each in run.variants} for run in (before, after))
     # The runs up to the first show how noisy each series is. They are never the baseline.
-    earlier = list(itertools.islice(first.shelf.kin(before), RUNS_READ))[::-1]
+    earlier = first.shelf.background(before)
     judge = Judge(earlier, [(before, list(old))], settings, after.provenance.directions, pinned_only=True)
     for name in new | old:
         if only and not any(matches(name, pattern) for pattern in only):

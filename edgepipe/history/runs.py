@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -10,11 +10,12 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from edgepipe.errors import InputError
-from edgepipe.results.document import FORMAT, RESULTS_FILE, Failure, Judgement, Status
+from edgepipe.results.document import FORMAT, PIPELINE_FILE, RESULTS_FILE, Failure, Judgement, Status, Verdict
 
 T = TypeVar("T")
 
 RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{7}")
+_BACKGROUND_RUNS = 120
 
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 
@@ -85,6 +86,7 @@ class Provenance(msgspec.Struct, gc=False):
     overrides: list[str] = []
     only: list[str] = []
     pipeline: str | None = None
+    evaluation: str | None = None
     directions: dict[str, int] = {}
     benchmark: dict[str, float] = {}
 
@@ -101,6 +103,16 @@ class Run(msgspec.Struct, gc=False):
     vanished: list[str] = []
     failures: list[Failure] = []
     notes: list[str] = []
+
+
+class Joined(msgspec.Struct):
+    """pipeline.json."""
+
+    format: int
+    name: str
+    run_id: str
+    experiments: list[str]
+    whole: bool = True
 
 
 class _Versioned(msgspec.Struct):
@@ -146,8 +158,17 @@ class Shelf:
         try:
             return read_file(self.folder / path, kind)
         except InputError as error:
-            self.damaged[f"skipped: {error}"] = None
+            self.skip(error)
             return None
+
+    def skip(self, error: InputError) -> None:
+        self.damaged[f"skipped: {error}"] = None
+
+    def pipeline_runs(self) -> Iterator[Joined]:
+        """Newest first."""
+        return filter(
+            None, (self.read(f"{each}/{PIPELINE_FILE}", Joined) for each in reversed(self.ids(PIPELINE_FILE)))
+        )
 
     def run(self, run_id: str) -> Run | None:
         return self.read(f"{run_id}/{RESULTS_FILE}", Run)
@@ -159,6 +180,39 @@ class Shelf:
     def kin(self, run: Run) -> Iterator[Run]:
         """The earlier runs that it is judged against, newest first."""
         return (each for each in self.newest_first(run.run_id or None) if is_kin(each, run))
+
+    def background(self, run: Run) -> list[Run]:
+        """Enough of its kin to judge it by, oldest first. However long a regression lasts, the runs before it count."""
+        devices, found, useful = {each.device_id for each in run.variants}, [], 0
+        for other in self.kin(run):
+            found.append(other)
+            verdicts = [
+                each.regression.verdict for each in other.variants if each.regression and each.device_id in devices
+            ]
+            if (useful := useful + (bool(verdicts) and Verdict.REGRESSED not in verdicts)) == _BACKGROUND_RUNS:
+                break
+        return found[::-1]
+
+
+@dataclass(frozen=True)
+class Found:
+    run: Run
+    shelf: Shelf
+    content: bytes | None = None  # of one that only git has
+    how: str = ""  # it was chosen, where that is not plain
+    is_doubtful: bool = False
+    pipeline: Path | None = None  # its folder, where a whole run of one was named
+
+
+def most_telling(runs: Iterable[Run], trials: bool = False) -> Run | None:
+    """The first that was not narrowed by --only, or else the first."""
+    first = None
+    for run in runs:
+        if trials or not run.provenance.overrides:
+            if not run.provenance.only:
+                return run
+            first = first or run
+    return first
 
 
 def is_kin(other: Run, run: Run) -> bool:

@@ -1,14 +1,12 @@
-"""Whether a latency has shifted by more than its noise. The unit is the run, since a whole night can be slow.
+"""Whether a latency has shifted by more than its noise. The unit is the run, since a whole night can be slow."""
 
-Levels are natural logarithms of milliseconds, so a difference is a ratio.
-"""
-
+import itertools
 import math
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
+from edgepipe.history.standing import Point, Standing, standing_of
 from edgepipe.manifest.nightly import Regression
 from edgepipe.results.document import Verdict
 
@@ -19,14 +17,9 @@ _TRUST = 10  # how many runs that assumption is worth
 _NOISE_RUNS = 60
 _ERROR_WITHOUT_SPREAD = {1: 0.1, 2: 0.05}  # by the number of processes
 _SECOND_LOOK = 1.5  # measuring again stops more than a third of the chance alarms
+_WILD = 4  # times the typical step
 _CREEP_RUNS = 5
 _TOO_COARSE = math.log(1.5)  # a run that would miss this cannot say "unchanged"
-
-
-class Point(NamedTuple):
-    level: float
-    error: float  # from its own processes
-    verdict: Verdict | None = None
 
 
 def point_of(measurements: Sequence[Sequence[float]], verdict: Verdict | None = None) -> Point:
@@ -56,36 +49,32 @@ class _Test:
     against: str
     baseline: float
     baseline_runs: int
-    known: list[Point]  # those that show the noise
-    recent: list[Point]  # earlier runs that are on trial together with this one
+    standing: Standing
+    recent: Sequence[Point]  # earlier runs that are on trial together with this one
+    alarm: float | None = None
 
 
 def find_shift(
-    earlier: Sequence[Point], start: int, pinned: Point | None, now: Point, series: int, settings: Regression
+    earlier: Sequence[Point], pinned_at: int | None, now: Point, series: int, settings: Regression
 ) -> Shift | None:
-    """`earlier` is oldest first, and the baseline begins at `start`. `series` is how many this run judges."""
+    """`earlier` is oldest first. `series` is how many this run judges."""
     chance = _SECOND_LOOK * settings.false_alarms / series
-    tests = _tests(earlier, start, pinned, settings.window)
-    shifts = [_try(test, now, chance, settings) for test in tests]
+    shifts = [_try(test, now, chance, settings) for test in _tests(earlier, pinned_at, settings.window)]
     # An improvement on the pinned baseline is old news after its first run.
     news = [each for each in shifts if each.verdict is Verdict.IMPROVED and each.against == ROLLING]
     return next(iter([each for each in shifts if each.verdict is Verdict.REGRESSED] + news + shifts), None)
 
 
-def _tests(earlier: Sequence[Point], start: int, pinned: Point | None, window: int) -> Iterator[_Test]:
-    # A lasting improvement is the new normal, so that losing it again is a regression.
-    for index in range(start, len(earlier) - 1):
-        if earlier[index].verdict is Verdict.IMPROVED is earlier[index + 1].verdict:
-            start = index
-    known: list[Point] = []
-    for end in (len(earlier), len(earlier) - 1):
-        # A regression stays out until it is mended or pinned, so it is reported until then.
-        if accepted := [each for each in earlier[start : max(end, 0)] if each.verdict is not Verdict.REGRESSED]:
-            levels = [each.level for each in accepted[-window:]]
-            known = [each for each in earlier[:end] if each.verdict is not Verdict.REGRESSED][-_NOISE_RUNS:]
-            yield _Test(ROLLING, _middle(levels), len(levels), known, list(earlier[end:]))
-    if pinned:
-        yield _Test(PINNED, pinned.level, 1, known or [pinned], list(earlier[start + 1 :][1 - _CREEP_RUNS :]))
+def _tests(earlier: Sequence[Point], pinned_at: int | None, window: int) -> Iterator[_Test]:
+    standing = standing_of(earlier, pinned_at or 0)
+    if not (levels := [each.level for each in standing.eras[-1][-window:]]):
+        return
+    yield _Test(ROLLING, _middle(levels), len(levels), standing, (), standing.alarm)
+    if len(levels) > 1 and standing.eras[-1][-1] is earlier[-1] and earlier[-1].verdict is not Verdict.IMPROVED:
+        before = Standing([*standing.eras[:-1], standing.eras[-1][:-1]])
+        yield _Test(ROLLING, _middle(levels[:-1]), len(levels) - 1, before, earlier[-1:])
+    if pinned_at is not None:
+        yield _Test(PINNED, earlier[pinned_at].level, 1, standing, earlier[pinned_at + 1 :][1 - _CREEP_RUNS :])
 
 
 def _middle(levels: list[float]) -> float:
@@ -95,7 +84,7 @@ def _middle(levels: list[float]) -> float:
 
 
 def _try(test: _Test, now: Point, chance: float, settings: Regression) -> Shift:
-    noise, freedom = _noise(test.known, now)
+    noise, freedom = _noise(test.standing, now)
     unit = _student(chance, freedom) * noise
     of_baseline = (1 if test.baseline_runs < 3 else 1.15) / test.baseline_runs  # what trimming costs
     least = max(math.log1p(settings.min_change), math.log1p(settings.min_change_ms / math.exp(test.baseline)))
@@ -104,7 +93,9 @@ def _try(test: _Test, now: Point, chance: float, settings: Regression) -> Shift:
     # Capped, so that one wild night cannot convict the next.
     together = (change + sum(max(-alone, min(alone, each.level - test.baseline)) for each in test.recent)) / runs
     needed = max(least, unit * math.sqrt(1 / runs + of_baseline))
-    if change >= least and together >= needed:
+    # What has been shown once need not be proved again.
+    persists = test.alarm is not None and change >= min(alone, (test.alarm - test.baseline) / 2)
+    if change >= least and (together >= needed or persists):
         verdict = Verdict.REGRESSED
     elif change <= -least and together <= -needed:
         verdict = Verdict.IMPROVED
@@ -114,19 +105,16 @@ def _try(test: _Test, now: Point, chance: float, settings: Regression) -> Shift:
     return Shift(verdict, test.against, test.baseline, change, max(least, alone), runs)
 
 
-def _noise(known: list[Point], now: Point) -> tuple[float, float]:
+def _noise(standing: Standing, now: Point) -> tuple[float, float]:
     """The deviation of one run, and its degrees of freedom. Steps between neighbours see through slow drift."""
-    pairs = zip(known, known[1:], strict=False)  # noqa: RUF007
-    steps = [(after.level - before.level) ** 2 / 2 for before, after in pairs if _is_noise(before, after)]
-    assumed = math.hypot(_USUAL_NOISE, statistics.median(each.error for each in (*known, now)))
+    pairs = [pair for era in standing.eras for pair in itertools.pairwise(era)][-_NOISE_RUNS:]
+    steps = [abs(after.level - before.level) / math.sqrt(2) for before, after in pairs]
+    errors = [each.error for each in (*standing.eras[-1][-_NOISE_RUNS:], now)]
+    assumed = math.hypot(_USUAL_NOISE, statistics.median(errors))
+    cap = _WILD * max(assumed, 1.4826 * statistics.median(steps or [0]))  # one stray run must not blind a series
     weight = len(steps) * 2 / 3  # neighbouring steps share a run
-    variance = (_TRUST * assumed**2 + weight * statistics.fmean(steps or [0])) / (_TRUST + weight)
-    return max(math.sqrt(variance), now.error), _TRUST + weight
-
-
-def _is_noise(before: Point, after: Point) -> bool:
-    """And not a change that was found, or one that a pinned baseline has accepted."""
-    return after.verdict not in (Verdict.IMPROVED, Verdict.NO_BASELINE) or before.verdict is Verdict.IMPROVED
+    seen = statistics.fmean([min(each, cap) ** 2 for each in steps] or [0])
+    return max(math.sqrt((_TRUST * assumed**2 + weight * seen) / (_TRUST + weight)), now.error), _TRUST + weight
 
 
 def _student(chance: float, freedom: float) -> float:

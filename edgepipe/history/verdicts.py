@@ -6,14 +6,15 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from edgepipe.history.accuracy import Move, find_moves, same_test
+import msgspec
+
+from edgepipe.history.accuracy import Move, find_moves, same_samples, same_scoring
 from edgepipe.history.baselines import why_untimed
 from edgepipe.history.runs import Measured, Run
-from edgepipe.history.shifts import PINNED, Point, Shift, find_shift, point_of
+from edgepipe.history.shifts import PINNED, Shift, find_shift, point_of
+from edgepipe.history.standing import Point
 from edgepipe.manifest.nightly import Regression
 from edgepipe.results.document import Judgement, Status, Verdict
-
-RUNS_READ = 150
 
 _RAN = (Status.OK, Status.UNCHECKED)
 _PROTOCOL = ("processes", "warmup", "min_runs", "min_seconds")
@@ -32,6 +33,14 @@ class Seen(NamedTuple):
     @property
     def judgement(self) -> Judgement:
         return self.variant.regression or Judgement(Verdict.NO_BASELINE, "")
+
+    @property
+    def is_accepted(self) -> bool:
+        """Whether its accuracy may be a baseline. A run that nothing judged may hold a regression."""
+        return self.variant.status in _RAN and bool(self.variant.regression) and not self.judgement.less_accurate
+
+    def is_timed_as(self, other: "Seen") -> bool:
+        return self.series == other.series and not why_untimed(self.variant)
 
     def point(self) -> Point:
         assert self.variant.latency_ms
@@ -68,26 +77,17 @@ class Judge:
         if variant.status not in _RAN:
             return self._of_missing(variant)
         latency, moves = self._of_latency(now, series, again), self._moves(now)
-        worse = [each.text for each in moves if each.is_worse]
-        verdict, reasons = latency.verdict, [latency.reason, *(each.text for each in moves)]
+        worse, better, doubts = ([each.text for each in moves if each.sign == sign] for sign in (-1, 1, 0))
+        verdict, reasons = latency.verdict, [*worse, *doubts, latency.reason, *better]
         if worse:
-            verdict, reasons = Verdict.REGRESSED, [*worse, latency.reason]
-        elif moves and verdict is Verdict.UNCHANGED:
+            verdict = Verdict.REGRESSED
+        elif doubts and verdict is not Verdict.REGRESSED:
+            verdict = Verdict.INCONCLUSIVE
+        elif better and verdict is Verdict.UNCHANGED:
             verdict = Verdict.IMPROVED
-        elif verdict in (Verdict.UNCHANGED, Verdict.IMPROVED) and (doubt := self._doubt(now)):
-            verdict, reasons = Verdict.INCONCLUSIVE, [doubt, *reasons]
         return dataclasses.replace(
             latency, verdict=verdict, reason="; ".join(reasons), latency=latency.verdict, less_accurate=bool(worse)
         )
-
-    def _doubt(self, now: Seen) -> str | None:
-        """Why nothing can be said of its accuracy."""
-        for last in [each for each in self._known(now.variant.id) if each.variant.status in _RAN][-1:]:
-            if (last.variant.status, now.variant.status) == (Status.OK, Status.UNCHECKED):
-                return "its answers are no longer checked"
-            if not same_test(last.run, now.run) or _extent(last.variant) != _extent(now.variant):
-                return "the evaluation data has changed, so its accuracy was not compared"
-        return None
 
     def _known(self, name: str) -> list[Seen]:
         """Oldest first."""
@@ -107,57 +107,56 @@ class Judge:
         if reason := why_untimed(now.variant):
             return Judgement(Verdict.INCONCLUSIVE if self._known(now.variant.id) else Verdict.NO_BASELINE, reason)
         assert now.variant.latency_ms
-        key = now.series
-        pinned = next(
-            (each for each in self._pinned[now.variant.id] if each.series == key and not why_untimed(each.variant)),
-            None,
-        )
-        earlier = [each for each in self._seen[now.variant.id] if each.series == key and not why_untimed(each.variant)]
-        points, start = [each.point() for each in earlier], 0
-        if pinned:
-            start = sum(each.run.run_id < pinned.run.run_id for each in earlier)
-            # Pinning a run accepts it, whatever its verdict was.
-            is_here = any(each.run.run_id == pinned.run.run_id for each in earlier)
-            points[start : start + is_here] = [pinned.point()._replace(verdict=Verdict.NO_BASELINE)]
-        sound = list(filter(None, again))
+        pinned = next((each for each in self._pinned[now.variant.id] if each.is_timed_as(now)), None)
+        earlier = [each for each in self._seen[now.variant.id] if each.is_timed_as(now) and each.is_accepted]
+        # A quick model that is wrong is no baseline, but pinning a run accepts it whatever its verdict was.
+        runs = {each.run.run_id: each for each in earlier if not each.judgement.unconfirmed}
+        runs |= {pinned.run.run_id: pinned} if pinned else {}
+        order, sound = sorted(runs), list(filter(None, again))
         point = point_of([now.variant.latency_ms.medians, *sound])
-        shift = find_shift(points, start, points[start] if pinned else None, point, series, self._settings)
+        pinned_at = order.index(pinned.run.run_id) if pinned else None
+        shift = find_shift([runs[each].point() for each in order], pinned_at, point, series, self._settings)
         if shift is None or (self._pinned_only and not pinned):
             where = " soundly on this device, with these benchmark settings" if self._known(now.variant.id) else ""
             return Judgement(Verdict.NO_BASELINE, f"no earlier run has timed it{where}")
         judgement = _described(shift, sound)
         if shift.verdict is Verdict.REGRESSED and again and not sound:
             doubt = f"{judgement.reason}, but measuring again failed or was disturbed"
-            return dataclasses.replace(judgement, verdict=Verdict.INCONCLUSIVE, reason=doubt)
+            return dataclasses.replace(judgement, verdict=Verdict.INCONCLUSIVE, reason=doubt, unconfirmed=True)
         return judgement
 
     def _moves(self, now: Seen) -> list[Move]:
-        def is_fit(each: Seen) -> bool:
-            same_device = each.variant.device_id == now.variant.device_id and each.variant.status in _RAN
-            return same_device and _extent(each.variant) == _extent(now.variant) and same_test(each.run, now.run)
+        """From the last accepted run and from the pinned one."""
 
-        pinned = next(filter(is_fit, self._pinned[now.variant.id]), None)
-        since = pinned.run.run_id if pinned else ""
-        accepted = (
-            each
-            for each in reversed(self._known(now.variant.id))
-            if each.run.run_id > since and not each.judgement.less_accurate
-        )
-        last = next(filter(is_fit, accepted), None)
+        def on_device(seen: Iterable[Seen]) -> Seen | None:
+            return next((each for each in seen if each.variant.device_id == now.variant.device_id), None)
 
-        def moves(before: Seen | None) -> list[Move]:
-            if not (before and before.variant.accuracy and now.variant.accuracy):
-                return []
-            return list(find_moves(before.variant.accuracy, now.variant.accuracy, self._directions, self._settings))
-
-        found = moves(last or pinned)
-        if last and not any(each.is_worse for each in found):
-            found += [Move(True, f"{each.text} since the pinned baseline") for each in moves(pinned) if each.is_worse]
+        pinned = on_device(each for each in self._pinned[now.variant.id] if each.variant.status in _RAN)
+        since = [each for each in self._known(now.variant.id) if not pinned or each.run.run_id > pinned.run.run_id]
+        last = on_device(each for each in reversed(since) if each.is_accepted)
+        found = self._moves_from(last, now) if last else []
+        if pinned and not any(each.sign < 0 for each in found):
+            moves = [
+                each for each in self._moves_from(pinned, now) if each not in found and (each.sign <= 0 or not last)
+            ]
+            found += [
+                each._replace(text=each.text + " since the pinned run" * (not self._pinned_only)) for each in moves
+            ]
         return found
 
-
-def _extent(variant: Measured) -> object:
-    return variant.accuracy and (variant.accuracy.data, variant.accuracy.samples)
+    def _moves_from(self, before: Seen, now: Seen) -> list[Move]:
+        old, new = before.variant.accuracy, now.variant.accuracy
+        found = []
+        if (before.variant.status, now.variant.status) == (Status.OK, Status.UNCHECKED):
+            found.append(Move(0, "its answers have become unchecked"))
+        if not (old and new):
+            return found
+        if (old.data, old.samples) != (new.data, new.samples) or not same_samples(before.run, now.run):
+            return [*found, Move(0, "accuracy was not compared: the evaluation data has changed")]
+        if old.metrics and not same_scoring(before.run, now.run):
+            found.append(Move(0, "metrics were not compared: the labels or their functions have changed"))
+            old = msgspec.structs.replace(old, metrics={})
+        return [*found, *find_moves(old, new, self._directions, self._settings)]
 
 
 def _described(shift: Shift, again: list[list[float]]) -> Judgement:

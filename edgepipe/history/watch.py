@@ -1,7 +1,6 @@
 """Judges a run that is under way, and measures again whatever looks slower."""
 
 import dataclasses
-import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from edgepipe.engine.scheduler import Scheduler
 from edgepipe.engine.task import Task, distinct_id
 from edgepipe.history.baselines import pinned_runs, why_untimed
 from edgepipe.history.runs import Measured, Provenance, Run, Shelf
-from edgepipe.history.verdicts import RUNS_READ, Judge, Seen
+from edgepipe.history.verdicts import Judge, Seen
 from edgepipe.manifest.load import Loaded
 from edgepipe.planning.plan import Plan
 from edgepipe.results.document import FORMAT, Judgement, Status, VariantResult, Verdict
@@ -38,9 +37,9 @@ class Watch:
         self._now = Run(
             FORMAT, loaded.name, "", "", 0, [_measured(reader.read(each)) for each in plan.variants], provenance
         )
-        self._earlier = list(itertools.islice(self.shelf.kin(self._now), RUNS_READ))[::-1]
-        pins = [pin for pin in pinned_runs(self.shelf) if pin[0].provenance.pipeline == provenance.pipeline]
+        self._earlier, pins = self.shelf.background(self._now), pinned_runs(self.shelf, self._now)
         self._judge = Judge(self._earlier, pins, loaded.manifest.regression, provenance.directions)
+        self.vanished = self._vanished()
         self.timed = self.series = sum(not why_untimed(each) for each in self._now.variants)
 
     def verdicts(self) -> dict[str, Judgement]:
@@ -78,7 +77,7 @@ class Watch:
         is_far = judged.latency is Verdict.INCONCLUSIVE and (judged.change or 0) > _FAR * self._min_change
         return judged.latency is Verdict.REGRESSED or is_far or (name in self._again and not judged.again_ms)
 
-    def vanished(self) -> list[str]:
+    def _vanished(self) -> list[str]:
         """What the last run of the whole manifest had, and this one lacks."""
         whole = (each for each in reversed(self._earlier) if not each.provenance.only)
         if self._only or not (last := next(whole, None)):

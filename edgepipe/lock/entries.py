@@ -1,6 +1,7 @@
 """The probes through which a graph reads its lock file, and what each finished task adds to it."""
 
 import dataclasses
+import re
 from collections.abc import Iterator
 
 from edgepipe.engine.context import Host, Probe
@@ -9,8 +10,13 @@ from edgepipe.engine.result import Outcome, Result
 from edgepipe.engine.task import Json, Kind, Needs, Output, Task
 from edgepipe.engine.tree import Tree, digest_of
 from edgepipe.lock import INPUTS, SDKS, TOOLS
+from edgepipe.manifest.nodes import Items, Keys, Node, Table, Text, dotted
 
 _LOOK_UP, _NOTE = f"{__name__}:look_up", f"{__name__}:note"
+_SHAPING = re.compile(
+    r"(preprocess(?!\.function)|quantize|runtimes(?!.*\.plugins)|model\.(inputs|outputs|task|format)).*"
+    r"|(calibration|evaluation)\.(count|crops|label_offset)"
+)
 
 
 class Pins(dict[tuple[str, str], Json]):
@@ -39,15 +45,29 @@ def noting(place: str, files: Output) -> Task:
     return Task(f"note {place}", _NOTE, Kind.PROBE, {"place": place}, inputs={"files": files})
 
 
+def noting_settings(node: Node, keys: Keys = ()) -> Iterator[Task]:
+    """Those that come from the environment and change a model's answers. Git has the others."""
+    if (
+        isinstance(node, Text)
+        and node != node.written
+        and _SHAPING.fullmatch(place := dotted(keys))
+        and "/" not in node
+    ):
+        yield Task(f"note {place}", _NOTE, Kind.PROBE, {"place": place, "digest": digest_of(str(node))})
+    elif isinstance(node, Table | Items) and keys != ("steps",):
+        for key, child in node.items() if isinstance(node, Table) else enumerate(node):
+            yield from noting_settings(child, (*keys, key))
+
+
 def note(probe: Probe) -> Result:
-    return Result(value=_content(probe.inputs["files"]))
+    return Result(value=probe.params.get("digest") or _content(probe.inputs["files"]))
 
 
 def _content(tree: Tree) -> str:
     """The same in every clone: without the folder's own name, modes, and hidden files such as .DS_Store."""
     files = {name.removeprefix(tree.root): blob.digest for name, blob in tree.files.items()}
     kept = {name: digest for name, digest in files.items() if "/." not in name}
-    return next(iter(kept.values())) if len(kept) == 1 else digest_of(kept)
+    return tree.content_digest if tree.is_file else digest_of(kept)
 
 
 @dataclasses.dataclass(frozen=True)

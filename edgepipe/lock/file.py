@@ -8,6 +8,9 @@ import yaml
 from edgepipe.engine.task import Json
 from edgepipe.errors import InputError
 from edgepipe.lock import COMMIT, PACKAGES, REVISIONS, SECTIONS
+from edgepipe.manifest.nodes import Problem
+from edgepipe.manifest.parser import parse_file
+from edgepipe.manifest.variables import as_written
 from edgepipe.results.files import write_text
 
 FORMAT = 1
@@ -17,7 +20,6 @@ Entries = dict[tuple[str, str], Json]
 
 _HEADER = "# Written by edgepipe. Keep it in git; `edgepipe run --locked` refuses what differs from it.\n"
 _PIN = re.compile(r"[A-Za-z0-9][\w.\[\],-]*==[\w.+!]+")
-_MAX_BYTES = 16 << 20
 
 
 def lock_path(manifest: Path) -> Path:
@@ -28,11 +30,13 @@ def read_lock(path: Path) -> Entries | None:
     if not path.exists():
         return None
     remedy = "restore it from git, or delete it and run again"
-    with open(path, "rb") as file:
-        try:
-            data = yaml.load(file.read(_MAX_BYTES), yaml.CBaseLoader)
-        except yaml.YAMLError:
-            raise InputError(f"{path} is damaged, perhaps by a merge; {remedy}") from None
+    repeats: list[Problem] = []
+    try:
+        data: Json = as_written(parse_file(path, repeats))
+    except InputError as error:
+        raise InputError(f"{error}\n{path} is damaged, perhaps by a merge; {remedy}") from None
+    if repeats:
+        raise InputError(f"{repeats[0]}\n{path} is damaged, perhaps by a merge; {remedy}")
     if not (isinstance(data, dict) and re.fullmatch(r"[1-9]\d*", str(data.get("format")))):
         raise InputError(f"{path} is not a lock file of edgepipe's; {remedy}. If it is yours, rename the manifest")
     if int(data["format"]) > FORMAT:

@@ -59,6 +59,11 @@ class Keeper(Observer):
             scope = outcome.task.scope if entry.section in (INPUTS, SDKS) else ""
             self._see((entry.section, scope + entry.name), entry.value)
 
+    def moved(self, scope: str) -> list[str]:
+        """The inputs that differ from the lock file."""
+        names = [name for section, name in self._moved if section == INPUTS and (section, name) in self.stored]
+        return [name.removeprefix(scope) for name in names if name.startswith(scope)]
+
     def settle(self, whole: bool, writes: bool) -> list[str]:
         """After a run. Only a `whole` one shows what is no longer used. Returns notes."""
         # Other platforms' packages and SDKs stay for the colleagues who use them.

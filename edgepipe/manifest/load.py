@@ -14,7 +14,7 @@ from edgepipe.manifest.validation import validate
 from edgepipe.manifest.variables import Variables
 from edgepipe.manifest.variants import Variant, expand_variants
 
-_HARMLESS = ("benchmark", "devices", "gates", "name", "regression", "schedule")  # to the models and their answers
+_HARMLESS = ("benchmark", "devices", "gates", "name", "schedule")  # to the models and their answers
 
 
 @dataclass(frozen=True)

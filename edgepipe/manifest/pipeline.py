@@ -1,6 +1,5 @@
 """A pipeline: manifests, overrides and sweeps that make one run."""
 
-import contextlib
 import glob
 import itertools
 import math
@@ -11,11 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
-from edgepipe.errors import InputError
 from edgepipe.manifest.fields import Name, OneOrMore, Section, name_from
-from edgepipe.manifest.layers import nested, overridden, read_with_parents
+from edgepipe.manifest.layers import nested, read_with_parents
 from edgepipe.manifest.load import Loaded, complete
 from edgepipe.manifest.nightly import Regression, Schedule, ScheduleField
 from edgepipe.manifest.nodes import Items, ManifestError, Node, Problem, Table, Text, problem_at, table
@@ -69,17 +67,6 @@ def load_suite(path: Path, settings: Sequence[str] = ()) -> Suite:
         message = f"two results would be named {twice}; give each manifest, and the pipeline, a `name` of its own"
         raise ManifestError([problem_at(root, ("manifests",), message)])
     return Suite(path, name, experiments, is_pipeline=True)
-
-
-def salvage_schedule(path: Path, settings: Sequence[str]) -> tuple[Schedule, Variables]:
-    """That section alone, whatever is wrong with the rest of the file."""
-    variables = Variables()
-    with contextlib.suppress(InputError, ValidationError):
-        root, _ = overridden(path, read_with_parents(path, variables, []), (), settings, [])
-        expanded = variables.expand_all(root)
-        assert isinstance(expanded, Table)
-        return Schedule.model_validate(expanded.get("schedule")), variables
-    return Schedule(), variables
 
 
 def _experiments(name: str, root: Table, expanded: Table, settings: Sequence[str]) -> Iterator[Loaded]:

@@ -7,7 +7,7 @@ from edgepipe.engine.result import Result
 from edgepipe.engine.task import Kind, Output, Task
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError, UnavailableError
-from edgepipe.lock.entries import noting
+from edgepipe.lock.entries import noting, noting_settings
 from edgepipe.manifest.load import Loaded
 from edgepipe.manifest.nodes import Keys, Problem, dotted, problem_at
 from edgepipe.manifest.schema import Manifest
@@ -22,7 +22,7 @@ Fetch = Callable[[Source, Vault, tuple[str, ...]], tuple[Output, list[Task]]]
 class Builder:
     def __init__(self, loaded: Loaded, vault: Vault) -> None:
         self.loaded, self.manifest, self.vault = loaded, loaded.manifest, vault
-        self.tasks: dict[str, Task] = {}
+        self.tasks = {task.id: task for task in noting_settings(loaded.nodes)}
         self.problems: list[Problem] = []
         self.sources: dict[str, tuple[str, Output]] = {}  # by the key that names each
         self.steps_read: list[str] = []

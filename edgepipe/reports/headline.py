@@ -31,9 +31,14 @@ def headline(runs: Sequence[Document]) -> tuple[str, str]:
         {"inconclusive": verdicts[Verdict.INCONCLUSIVE], "vanished": sum(len(run.vanished) for run in runs)}
         | {"unchecked": statuses[Status.UNCHECKED]}
     )
+    unjudged = sum(not each.regression and each.status is not Status.SKIPPED for each in variants) if verdicts else 0
     rest = _counted(
         {"improved": verdicts[Verdict.IMPROVED], "unchanged": verdicts[Verdict.UNCHANGED]}
-        | {"without a baseline": verdicts[Verdict.NO_BASELINE], "skipped": statuses[Status.SKIPPED]}
+        | {
+            "without a baseline": verdicts[Verdict.NO_BASELINE],
+            "not judged": unjudged,
+            "skipped": statuses[Status.SKIPPED],
+        }
     )
     counts = ", ".join([*faults, *doubts, *rest])
     if faults:
@@ -43,7 +48,7 @@ def headline(runs: Sequence[Document]) -> tuple[str, str]:
     else:
         opening = (
             "No regression was found"
-            if doubts or verdicts[Verdict.NO_BASELINE]
+            if doubts or unjudged or verdicts[Verdict.NO_BASELINE]
             else "Nothing got slower or less accurate"
         )
     nothing_ran = bool(variants) and statuses[Status.SKIPPED] == len(variants)

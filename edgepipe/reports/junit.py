@@ -23,6 +23,8 @@ def as_junit(report: Report) -> str:
                 ET.SubElement(case, fault, message=message.partition("\n")[0]).text = message
             if figures:
                 ET.SubElement(case, "system-out").text = figures
+    if report.notes:
+        ET.SubElement(root[0], "system-err").text = "\n".join(report.notes)
     for element in (root, *root):
         counts = {key: len(element.findall(f".//{tag}")) for key, tag in ({"tests": "testcase"} | _COUNTS).items()}
         element.attrib |= {key: str(count) for key, count in counts.items()}

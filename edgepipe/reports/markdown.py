@@ -12,7 +12,7 @@ _LONGEST = 500
 
 
 def as_markdown(report: Report) -> str:
-    blocks = [f"## {_code(report.name)}: {headline(report.documents)[1]}"]
+    blocks = [f"## {_code(report.name)}: {headline(report.documents)[1]}", _listed(list(map(_code, report.notes)))]
     blocks.append(
         _listed(
             [
@@ -24,7 +24,7 @@ def as_markdown(report: Report) -> str:
     for part in report.parts:
         blocks += [f"### {_code(part.run.name)}"] * (len(report.parts) > 1)
         blocks += _blocks(part)
-    return "\n\n".join(filter(None, [*blocks, _listed(list(map(_code, report.damaged)))])) + "\n"
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _blocks(part: Part) -> Iterator[str]:

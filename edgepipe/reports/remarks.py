@@ -14,7 +14,8 @@ def notes(document: Document) -> Iterator[str]:
         own_scores = f" It scores {scores}." if scores else ""
         basis = "against the float model," if accuracy.outputs else "scored"
         yield f"Accuracy is {basis} on {accuracy.samples} {data}.{own_scores}"
-    if baselines := list(document.speedup_baselines.values()):
+    compared = {each.device for each in document.variants if each.speedup}
+    if baselines := [name for device, name in document.speedup_baselines.items() if device in compared]:
         yield f"Speed-up is against {', '.join(baselines)}."
     if document.run_dir is None and any(each.status is Status.UNCHECKED for each in document.variants):
         yield "`build` checks no accuracy; `run` does."

@@ -8,8 +8,8 @@ import msgspec
 
 from edgepipe.engine.task import Json
 from edgepipe.history.changes import Change, find_changes
-from edgepipe.history.finding import Finder, Found
-from edgepipe.history.runs import Run, decode
+from edgepipe.history.finding import Finder
+from edgepipe.history.runs import Found, Run, decode
 from edgepipe.history.trends import History, trace
 from edgepipe.results.document import REPORT_FILE, RESULTS_FILE, Document
 from edgepipe.results.files import write_text
@@ -41,7 +41,7 @@ class Part:
 class Report:
     name: str
     parts: list[Part]
-    damaged: list[str]
+    notes: list[str]
     place: Path  # of its report.html
 
     @property
@@ -52,11 +52,9 @@ class Report:
 def gather(finder: Finder, word: str) -> Report:
     found = finder.find(word)
     parts, first = [_part(each) for each in found], found[0]
-    names = dict.fromkeys(each.run.provenance.pipeline or each.run.name for each in found)
-    name = ", ".join(names) if len(found) > 1 else first.run.name
-    joined = first.shelf.folder.with_name(name) / first.run.run_id
-    run_dir = joined if joined.is_dir() else first.shelf.folder / first.run.run_id
-    return Report(name, parts, finder.damaged, (run_dir if run_dir.is_dir() else Path()) / REPORT_FILE)
+    name = first.pipeline.name if first.pipeline else ", ".join(each.run.name for each in found)
+    run_dir = (first.pipeline or first.shelf.folder) / first.run.run_id
+    return Report(name, parts, finder.notes, (run_dir if run_dir.is_dir() else Path()) / REPORT_FILE)
 
 
 def write_report(run_dir: Path) -> None:

@@ -49,6 +49,7 @@ class Judgement:
     again_ms: list[list[float]] = field(default_factory=list)  # the processes' medians in each further measurement
     latency: Verdict | None = None  # that on latency alone
     less_accurate: bool = False
+    unconfirmed: bool = False  # it looked slower, and could not be measured again
 
 
 @dataclass

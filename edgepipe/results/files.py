@@ -20,7 +20,7 @@ def write_text(path: Path, text: str) -> None:
 
 def write_document(path: Path, document: Json) -> None:
     """Of dataclasses or plain data. A list of numbers takes one line, which keeps a diff readable."""
-    text = json.dumps(document, default=vars, indent=1, allow_nan=False)
+    text = json.dumps(document, default=vars, indent=1, allow_nan=False, ensure_ascii=False)
     write_text(path, re.sub(r"\[\n[-+\d.e,\s]+\]", lambda numbers: "".join(numbers[0].split()), text) + "\n")
 
 

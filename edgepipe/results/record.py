@@ -42,12 +42,18 @@ if TYPE_CHECKING:
 
 class Recorder:
     def __init__(
-        self, loaded: Loaded, plan: Plan, outcomes: dict[str, Outcome], folder: Path, only: Sequence[str] | None = None
+        self,
+        loaded: Loaded,
+        plan: Plan,
+        outcomes: dict[str, Outcome],
+        folder: Path,
+        only: Sequence[str] | None = None,
+        moved: Sequence[str] = (),
     ) -> None:
         """`folder` is results/NAME. Without `only`, a search chose the variants, and that makes the run a trial."""
         self.loaded, self.plan, self.outcomes, self.folder = loaded, plan, outcomes, folder
         # Now, before this run changes any file.
-        self._provenance = provenance(loaded, plan, outcomes, only or (), folder.parent)
+        self._provenance = provenance(loaded, plan, outcomes, only or (), folder.parent, moved)
         self._provenance["overrides"] = loaded.overrides + ["runtimes"] * (only is None)
 
     def record(
@@ -80,7 +86,7 @@ class Recorder:
                 exit_status=int(self._exit_status(variants)),
                 tasks={state.value: states[state] for state in (State.RAN, State.CACHED, State.FAILED, State.SKIPPED)},
                 variants=variants,
-                vanished=watch.vanished() if watch else [],
+                vanished=watch.vanished if watch else [],
                 speedup_baselines=add_speedups(variants),
                 models_dir=shown(self.folder / "models") if published else None,
                 steps=steps,

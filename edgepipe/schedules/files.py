@@ -100,6 +100,10 @@ def _workflow(job: Job) -> str:
         raise InputError(f"the workflow commits its results, so --out must lie inside {top}")
     out = os.path.join(".", os.path.relpath(job.out, top))
     requirement = job.requirement or _own_requirement(top)
+    if re.search(r"https?://[^/]*@", requirement):
+        raise InputError("the workflow is committed, so --requirement cannot hold a token; give the runner its access")
+    if git(top, "check-ignore", "--", f"{out}/{job.suite.name}/run/results.json"):
+        raise InputError(f"the workflow commits its results, and git ignores {job.out}; take that out of .gitignore")
     if "${{" in "".join([requirement, job.runs_on, *job.arguments(top)]):
         raise InputError("GitHub would evaluate ${{ in a path or an option; rename it")
     return _render(

@@ -1,7 +1,9 @@
 """A run that nobody watches."""
 
+import contextlib
 import logging
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
@@ -14,8 +16,10 @@ from edgepipe.engine.locks import hold
 from edgepipe.engine.task import Json
 from edgepipe.engine.upkeep import prune
 from edgepipe.errors import EdgepipeError, ExitCode, InputError, TaskError
-from edgepipe.manifest.nightly import Schedule
-from edgepipe.manifest.pipeline import load_suite, salvage_schedule
+from edgepipe.manifest.layers import overridden, read_with_parents
+from edgepipe.manifest.nodes import Mark, Origin, Text, follow, text
+from edgepipe.manifest.pipeline import load_suite
+from edgepipe.manifest.variables import Variables
 from edgepipe.reports.headline import findings, headline
 from edgepipe.reports.remarks import problems
 from edgepipe.results.document import Document, PipelineRun, Status
@@ -31,28 +35,40 @@ def run_unattended(path: Path, **options: Unpack[api.Options]) -> Document | Pip
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     request = api.request_for(path, options)
     # Read by itself, since a manifest that no longer loads is news for the webhook too.
-    schedule, variables = salvage_schedule(path, request.settings)
+    webhook = _webhook_in(path, request.settings)
     try:
         suite = load_suite(path, request.settings)
-        schedule = suite.experiments[0].manifest.schedule
-        for unset in suite.experiments[0].variables.unset_under(("schedule",)):
+        first = suite.experiments[0]
+        for unset in first.variables.unset_under(("schedule",)):
             raise InputError(str(unset))
+        webhook = first.manifest.schedule.webhook
 
         def overlap() -> None:
             raise TaskError(f"the last unattended run of {path} is still going, so this one was not started")
 
         with hold(writable_folder(request.out / suite.name) / ".unattended", waiting=overlap):
-            try:
-                result = api.run(path, **options)
-            finally:
-                prune(Cache(), schedule.max_cache)
-    except (EdgepipeError, OSError) as error:
+            result = api.run(path, **options)
+    except Exception as error:
         status = error.exit_code if isinstance(error, EdgepipeError) else ExitCode.FAILED
-        text = f"{path.stem} did not run: {variables.redact(str(error))}"
-        _post(schedule, {"text": text, "name": path.stem, "run_id": None, "exit_status": int(status), "findings": []})
+        # Which variables it read is not known, so none is shown.
+        variables = Variables()
+        variables.expand(text("".join(f"${{{name}}}" for name in os.environ), Mark(Origin("", path), 1, 1)), ("",))
+        message = f"{path.stem} did not run: {variables.redact(str(error))}"
+        _post(webhook, {"text": message, "name": path.stem, "run_id": None, "exit_status": int(status), "findings": []})
         raise
-    _post(schedule, _summary(result))
+    _post(webhook, _summary(result))
+    prune(Cache(), first.manifest.schedule.max_cache)
     return result
+
+
+def _webhook_in(path: Path, settings: Sequence[str]) -> str | None:
+    variables = Variables()
+    with contextlib.suppress(InputError):
+        root, _ = overridden(path, read_with_parents(path, variables, []), (), settings, [])
+        for keys in (("schedule", "webhook"), ("set", "schedule", "webhook"), ("set", "schedule.webhook")):
+            if len(trail := follow(root, keys)) == len(keys) and isinstance(found := trail[-1][2], Text):
+                return variables.expand(found, keys)
+    return None
 
 
 def _summary(result: Document | PipelineRun) -> Json:
@@ -74,9 +90,9 @@ def _summary(result: Document | PipelineRun) -> Json:
     }
 
 
-def _post(schedule: Schedule, summary: Json) -> None:
+def _post(webhook: str | None, summary: Json) -> None:
     """Never fails the run. Messages from requests hold the address, which is a secret."""
-    if not schedule.webhook or "${" in schedule.webhook:
+    if not webhook or "${" in webhook:
         return
     # Chat services read these as links and mentions.
     summary["text"] = (
@@ -85,7 +101,7 @@ def _post(schedule: Schedule, summary: Json) -> None:
 
     @tenacity.retry(stop=tenacity.stop_after_attempt(3), wait=tenacity.wait_exponential(0.5), reraise=True)
     def post() -> None:
-        response = requests.post(str(schedule.webhook), json=summary, timeout=_TIMEOUT_SECONDS, allow_redirects=False)
+        response = requests.post(webhook, json=summary, timeout=_TIMEOUT_SECONDS, allow_redirects=False)
         if response.status_code >= 300:
             raise requests.HTTPError(response=response)
 
