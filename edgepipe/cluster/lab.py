@@ -68,8 +68,8 @@ class Lab:
         threading.Thread(target=self._watch, daemon=True).start()
 
     def close(self) -> None:
-        self.lost.set()
         _each(Member.leave, self.members)
+        self.lost.set()
         with contextlib.suppress(OSError):
             self.client.close(timeout=2)
 

@@ -28,7 +28,7 @@ _SETTINGS = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.comm.timeouts.connect": "10s",
-    "distributed.scheduler.worker-ttl": "60s",
+    "distributed.scheduler.worker-ttl": "30s",  # checked as often, so a silent worker is dropped within a minute
     # These would wake many times a second beside a timing.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "500ms",
@@ -38,7 +38,7 @@ _SETTINGS = {
 
 def configure_dask(level: int) -> None:
     dask.config.set(_SETTINGS)
-    for name in ("distributed", "tornado"):
+    for name in ("distributed", "distributed.client", "tornado"):
         logging.getLogger(name).setLevel(level)
 
 

@@ -163,7 +163,9 @@ class SharedCache:
     def _connect(self) -> None:
         import fsspec
 
-        options = {"config_kwargs": _S3} if self._address.startswith("s3://") else {"auto_mkdir": True}
+        # Files go side by side. In parts, each would be asked for twice, and held in memory.
+        on_s3 = {"config_kwargs": _S3, "max_concurrency": 1}
+        options = on_s3 if self._address.startswith("s3://") else {"auto_mkdir": True}
         self._files, root = fsspec.url_to_fs(self._address, use_listings_cache=False, **options)
         self._files.retries = _ATTEMPTS
         self._root = f"{root.rstrip('/')}/edgepipe-shared"

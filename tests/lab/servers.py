@@ -83,7 +83,7 @@ class Servers(contextlib.ExitStack):
 
     def s3(self):
         """Returns it, with the variables that make its bucket the shared cache."""
-        (self._root / "s3/data/bucket").mkdir(parents=True)
+        (self._root / "s3/data/bucket").mkdir(parents=True, exist_ok=True)
         argv = ["rclone", "serve", "s3", "data", "--addr", "127.0.0.1:0", "--auth-key", f"lab,{S3_SECRET}"]
         options = ["--config", os.devnull, "--cache-dir", "cache", "--etag-hash", "", "--dir-cache-time", "0s"]
         server = self.start("s3", [*argv, *options], r"(http://127\.0\.0\.1:\d+)")
