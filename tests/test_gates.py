@@ -71,6 +71,18 @@ def test_scores_rounded_to_zero_beside_boxes_fail():
     assert not failures(DETECTIONS, apart)
 
 
+@pytest.mark.parametrize("samples", [2, 3, 4, 8])
+def test_few_samples_tell_lost_scores_from_channels_that_are_small_by_luck(samples):
+    alarms = []
+    for seed in range(30):
+        logits, noise = (normal(samples, 1, 1000, seed=seed + each) * 3 for each in (0, 100))
+        for last_layer in (np.asarray, lambda values: np.maximum(values, 0)):
+            alarms += [failures(last_layer(logits), rounded(last_layer(logits + 0.08 * noise)))]
+        box_and_score = np.concatenate([320 + 30 * logits[..., :4], 0.3 + 0.02 * noise[..., :1]], -1)
+        assert "channel 4 of 5" in failures(box_and_score, rounded(box_and_score))
+    assert sum(map(bool, alarms)) <= 1
+
+
 def test_agreement_counts_only_where_float_is_confident():
     def with_top_two_swapped(top, second):
         reference = normal(20, 1, 500) * 0.5

@@ -15,6 +15,7 @@ _SCALE_GAP = 10
 _FAINT = 0.01  # no one acts on a score below this
 _NOISE = 1e-6  # of the output's peak: what float32 itself rounds away
 _FROZEN_MIN_VALUES = 32
+_LUCK = 0.003  # how often an output of like channels may seem to have a far smaller one
 
 
 def cosine(product: float, first_square: float, second_square: float) -> float:
@@ -62,15 +63,18 @@ class Moments:
         self._count = 0
         self._sums = np.zeros(5)  # r, c, rr, cc, rc; then the output's axes
         self._peak = np.zeros(())
+        self._nonzero = np.zeros((), np.int32)  # in how many samples each element of the reference is
 
     def add(self, reference: Array, candidate: Array) -> None:
         """Both are finite float64, of one shape."""
         terms = np.stack([reference, candidate, reference**2, candidate**2, reference * candidate])
         if not self._count and reference.size:
             self._count, self._sums, self._peak = 1, terms, np.abs(reference)
+            self._nonzero = np.array(reference != 0, np.int32)
         elif terms.shape == self._sums.shape:
             self._count += 1
             self._sums += terms
+            self._nonzero += reference != 0
             self._peak = np.maximum(self._peak, np.abs(reference))
         else:
             # The shape depends on the sample, so no element keeps its meaning: all count as one.
@@ -89,9 +93,10 @@ class Moments:
         found = []
         for axis in range(sums.rr.ndim):
             channels = sums.along(axis)
-            peaks = self._peak.max(tuple(each for each in range(sums.rr.ndim) if each != axis))
+            others = tuple(each for each in range(sums.rr.ndim) if each != axis)
+            peaks = self._peak.max(others)
             values = self._count * self._peak.size // peaks.size
-            for group in (*_small_groups(channels, peaks), _frozen(channels, peaks, values)):
+            for group in (*_small_groups(channels, peaks, self._nonzero.sum(others)), _frozen(channels, peaks, values)):
                 if group.any():
                     part = channels.of(group)
                     centered = part.centered_cosine
@@ -99,16 +104,23 @@ class Moments:
         return min(found, default=None)
 
 
-def _small_groups(channels: Sums, peaks: Array) -> Iterator[Array]:
+def _small_groups(channels: Sums, peaks: Array, nonzero: Array) -> Iterator[Array]:
     """Those far smaller than the largest, as scores are beside boxes; then those far smaller again."""
     group = np.ones(peaks.shape, bool)
     # Faint scores matter beside boxes in pixels, where they may be all the proof there is; not in a softmax's tail.
     floor = _NOISE * peaks.max() if peaks.max() > 1.001 else _FAINT * peaks.max()
-    while (group := group & (channels.rr * _SCALE_GAP**2 < channels.rr[group].max())).any():
+    while (group := _far_smaller(channels.rr, group, nonzero)).any():
         if peaks[group].max() <= floor:
             return
         yield group
         floor = max(floor, _FAINT)
+
+
+def _far_smaller(squares: Array, among: Array, nonzero: Array) -> Array:
+    """Not those that few samples leave small by luck, as some of many logits are: they hold little but noise."""
+    # Among like channels, a value is k times smaller than the usual one about once in k.
+    lucky = squares[among].mean() * (_LUCK / among.sum()) ** (2 / np.maximum(nonzero, 1))
+    return np.asarray(among & (squares < np.minimum(lucky, squares[among].max() / _SCALE_GAP**2)))
 
 
 def _frozen(channels: Sums, peaks: Array, values: int) -> Array:
