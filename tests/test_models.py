@@ -7,6 +7,9 @@ import pytest
 import zoo
 from zoo import ODD_MODELS, model, normal
 
+from edgepipe.errors import InputError
+from edgepipe.models.training import require_inference_mode
+
 
 @pytest.mark.parametrize("name", ODD_MODELS)
 def test_the_smallest_manifest_runs_it(project, name):
@@ -30,6 +33,42 @@ def test_an_upgraded_model_computes_what_the_original_did(project, name):
     np.testing.assert_allclose(outputs_of(project / path, x=x), outputs_of(project / "net.onnx", x=x), rtol=1e-5)
 
 
+def test_what_a_converter_would_trip_on_is_gone_from_the_model(project):
+    text = """g (float[1,40,4] x, float[1,1,40] scores, bool training, float[1] gain)
+        => (float[1,40,4] y, float[1,40,4] z, float[1,40,4] w, int64[?,3] kept) {
+        y = If(training) <then_branch = t () => (float[1,40,4] a) { a = RandomNormalLike(x) },
+                          else_branch = e () => (float[1,40,4] b) { b = Mul(x, gain) }>
+        d = Dropout(x, half, training)  z = Neg(d)
+        s = ReduceSum<keepdims=0>(x)  c = Greater(s, half)
+        w = If(c) <then_branch = t (float k = {3}) => (float[1,40,4] f) { f = Mul(x, k) },
+                   else_branch = e () => (float[1,40,4] h) { h = Neg(x) }>
+        sizes = Abs(x)  kept = NonMaxSuppression<center_point_box=1>(sizes, scores, most, overlap) }"""
+    source = model(text, half=0.5, most=[40], overlap=[0.1])
+    source.ir_version = 10
+    project.write("net.onnx", source)
+    inputs = {"training": {"value": 0}, "gain": {"value": 1}}
+    project.manifest(model={"source": "net.onnx", "inputs": inputs}, runtimes=zoo.BOTH)
+    answer = project.run()
+    assert answer.statuses == ["ok", "ok"]
+    path = project / answer["variants"][0]["model"]["path"]
+    sample = {"x": normal(1, 40, 4), "scores": normal(1, 1, 40), "gain": np.float32([2])}
+    expected = outputs_of(project / "net.onnx", **sample, training=np.array(False))
+    assert 1 < len(expected[-1]) < 30
+    for ours, theirs in zip(outputs_of(path, **sample), expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    assert onnx.load(path).ir_version == 8, "that of its opset, which older runtimes read too"
+
+
+@pytest.mark.parametrize(
+    ("switch", "message"),
+    [("on", "was saved in training mode, as drop shows"), ("flag", r'chooses at drop by flag, .*"flag": {value: 0}')],
+)
+def test_a_dropout_that_may_be_on_is_refused(switch, message):
+    text = f"g (float[4] x, bool flag) => (float[4] y) {{ [drop] y = Dropout(x, half, {switch}) }}"
+    with pytest.raises(InputError, match=message):
+        require_inference_mode("net.onnx", model(text, half=0.5, on=True).graph)
+
+
 def test_open_sizes_are_asked_for_and_then_fixed(project):
     project.write("net.onnx", zoo.cnn("n,3,height,width"))
     project.manifest(model="net.onnx", runtimes=zoo.BOTH)
@@ -44,6 +83,7 @@ def test_a_size_frozen_inside_the_graph_fails_instead_of_giving_numbers(project)
     project.manifest(model={"source": "net.onnx", "inputs": {"x": {"shape": [1, 3, 5, 5]}}}, runtimes=zoo.BOTH)
     answer = project.run(status=1)
     assert [(each["status"], each["latency_ms"]) for each in answer["variants"]] == [("failed", None)] * 2
+    assert all("Reshape" in each["error"] for each in answer["variants"])
 
 
 def test_external_weights_are_part_of_the_model(project):

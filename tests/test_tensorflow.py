@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import zoo
 from onnx import numpy_helper
@@ -39,6 +40,16 @@ def test_every_tensorflow_format(project, equipped):
     assert "ends in prob, odd; choose from these" in run("frozen.pb", 2).stderr
     assert "uses Lgamma" in run("frozen.pb", 2, outputs="odd").stderr
     assert outputs(run("frozen.pb", outputs="prob:0", inputs={"hidden": {"shape": [1, 3]}})) == ["prob:0"]
+
+    assert "reads from IteratorGetNext, a data pipeline" in run("training.pb", 2).stderr
+    inputs = {"IteratorGetNext:0": {"shape": [1, 4]}, "on": {"value": 1}}
+    assert '{"training": {value: 0}}' in run("training.pb", 2, inputs=inputs).stderr
+    trained = run("training.pb", 2, inputs=inputs | {"training": {"value": 1}})
+    assert "frozen in training mode, as cond/AssignMovingAvg shows" in trained.stderr
+    answer = run("training.pb", inputs=inputs | {"training": {"value": 0}})
+    assert outputs(answer) == ["y"]
+    session, x = onnxruntime.InferenceSession(project / answer["variants"][0]["model"]["path"]), zoo.normal(1, 4)
+    np.testing.assert_allclose(session.run(None, {"IteratorGetNext:0": x})[0], (x - np.arange(4)) * 2 + x, atol=1e-5)
 
 
 def test_a_conversion_that_changes_the_answer_is_refused(tmp_path):

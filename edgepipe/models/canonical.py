@@ -20,16 +20,18 @@ from edgepipe.models.graph import (
     all_nodes,
     describe_tensor,
     flatten_biases,
+    give_boxes_by_corners,
     keep_only,
     name_every_node,
     prune,
     real_inputs,
     spell_out_defaults,
 )
-from edgepipe.models.opsets import pin_opset
+from edgepipe.models.opsets import lower_ir_version, pin_opset
 from edgepipe.models.plugins import PLUGINS, plugins_beside
 from edgepipe.models.sessions import host_options
 from edgepipe.models.shapes import check_names, fix_shapes
+from edgepipe.models.training import build_in_flags, require_inference_mode
 
 MAX_SINGLE_FILE = 1 << 30  # protobuf stops at 2 GB, and tools add to a model as they work
 
@@ -60,13 +62,16 @@ def make_canonical(context: Context) -> Made:
         context.inputs[PLUGINS].copy_to(target, context.locate)
         model = _fold(name, prepared, target / "model.onnx")
         model.graph.value_info.extend(_custom_tensors(model.graph, target / "model.onnx"))
-    prune(model.graph)
+    give_boxes_by_corners(model.graph)
     name_every_node(model.graph)
     _drop_notes(model)
+    require_inference_mode(name, model.graph)
+    prune(model.graph)
     spell_out_defaults(model.graph)
     flatten_biases(model.graph)
     domains = {node.domain for node in all_nodes(model.graph)} | {""}
     keep_only(model.opset_import, (entry.domain in domains for entry in model.opset_import))
+    lower_ir_version(model)
     model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     signature = _signature(name, model.graph)
     weights = target / _WEIGHTS
@@ -92,7 +97,7 @@ def _prepare(context: Context, name: str, work: Path) -> Path:
     _set_outputs(graph, context.params["outputs"])
     prune(graph)
     _require_fp32(name, graph)
-    _require_inference_mode(name, graph)
+    build_in_flags(graph, context.params["flags"])
     fix_shapes(graph, context.params["shapes"])
     name_every_node(graph)
     path = work / f"{os.urandom(8).hex()}.onnx"  # no file of weights has this name
@@ -122,12 +127,6 @@ def _require_fp32(name: str, graph: onnx.GraphProto) -> None:
         raise InputError(f"{name} is already quantized; name its float original, and ask for `precision: int8`")
     if any(node.op_type != "Cast" and not half.isdisjoint(node.input) for node in nodes):
         raise InputError(f"{name} computes in 16-bit floats; export it in float32")
-
-
-def _require_inference_mode(name: str, graph: onnx.GraphProto) -> None:
-    for node in all_nodes(graph):
-        if any(attribute.name == "training_mode" and attribute.i for attribute in node.attribute):
-            raise InputError(f"{name} was saved in training mode, as {node.name} shows; export it again after eval()")
 
 
 def _fold(name: str, source: Path, target: Path) -> onnx.ModelProto:

@@ -89,6 +89,32 @@ def spell_out_defaults(graph: onnx.GraphProto) -> None:
             node.output.extend([f"{node.name} (hidden)", f"{node.name} (cell)"][len(node.output) - 1 :])
 
 
+def give_boxes_by_corners(graph: onnx.GraphProto) -> None:
+    """MNN's NonMaxSuppression ignores `center_point_box` without a word, and so keeps other boxes."""
+    make = onnx.helper.make_node
+    for each in list(all_graphs(graph)):
+        for position, node in reversed(list(enumerate(each.node))):
+            if node.op_type != "NonMaxSuppression" or not any(attribute.i for attribute in node.attribute):
+                continue
+            pairs, half, centre, size, reach, low, high, corners = (
+                f"{node.output[0]} ({part})"
+                for part in ("pairs", "half", "centre", "size", "reach", "low", "high", "corners")
+            )
+            each.initializer.append(onnx.helper.make_tensor(pairs, onnx.TensorProto.INT64, [2], [2, 2]))
+            each.initializer.append(onnx.helper.make_tensor(half, onnx.TensorProto.FLOAT, [], [0.5]))
+            steps = [
+                make("Split", [node.input[0], pairs], [centre, size], axis=2),
+                make("Mul", [size, half], [reach]),
+                make("Sub", [centre, reach], [low]),
+                make("Add", [centre, reach], [high]),
+                make("Concat", [low, high], [corners], axis=2),
+            ]
+            node.input[0] = corners
+            del node.attribute[:]
+            for step in reversed(steps):
+                each.node.insert(position, step)
+
+
 def flatten_biases(graph: onnx.GraphProto) -> None:
     """Quantizers take a Gemm's bias only with one axis."""
     uses = collections.Counter(name for node in graph.node for name in reads(node))

@@ -27,3 +27,9 @@ def pin_opset(name: str, model: onnx.ModelProto) -> onnx.ModelProto:
         raise InputError(
             f"{name} has opset {opset}, and cannot be upgraded ({error}); export it with opset 17"
         ) from None
+
+
+def lower_ir_version(model: onnx.ModelProto) -> None:
+    """To its opset's own, since a device's older runtime refuses a newer one even where it has every operator."""
+    if (opset := opset_of(model)) <= NEWEST:
+        model.ir_version = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", opset)])

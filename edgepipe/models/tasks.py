@@ -34,8 +34,13 @@ class ModelSource:
     weights: Output | None = None
     shapes: dict[str, list[int] | None] = field(default_factory=dict)
     outputs: list[str] | None = None
+    flags: dict[str, bool] = field(default_factory=dict)  # the inputs whose value is 0 or 1; some may be booleans
     # The step and name of the outputs beside a model that a step wrote, by relative path.
     step_outputs: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> Json:
+        return {"shapes": self.shapes, "outputs": self.outputs, "flags": self.flags}
 
     def place(self, vault: Vault) -> Json:
         return {"source": self.source.conceal(vault), "step_outputs": self.step_outputs}
@@ -52,7 +57,7 @@ def describe_tasks(model: ModelSource, vault: Vault, layers: bool = False, after
         ONNX_FILE,
         f"{__name__}:plan_conversion",
         Kind.PROBE,
-        model.place(vault) | {"weights": weights, "shapes": model.shapes, "outputs": model.outputs},
+        model.place(vault) | {"weights": weights} | model.settings,
         inputs={"model": Output(MODEL_FILE)},
         values={"found": Value(MODEL_FILE)},
     )
@@ -67,12 +72,11 @@ def describe_tasks(model: ModelSource, vault: Vault, layers: bool = False, after
 
 
 def import_task(model: ModelSource, vault: Vault, plugins: Output | None) -> Task:
-    settings = {"shapes": model.shapes, "outputs": model.outputs}
     return Task(
         MODEL,
         f"{__name__}:plan_import",
         Kind.PROBE,
-        params=model.place(vault) | {"settings": settings, PLUGINS: plugins and [plugins.task, plugins.name]},
+        params=model.place(vault) | {"settings": model.settings, PLUGINS: plugins and [plugins.task, plugins.name]},
         values={"external_files": Value(DESCRIPTION, "external_files"), "found": Value(MODEL_FILE)},
     )
 
@@ -111,7 +115,7 @@ def plan_conversion(probe: Probe) -> Result:
     if kind != CAFFE:
         from edgepipe.models.frameworks.tasks import conversion_tasks
 
-        settings = {"format": kind, "shapes": probe.params["shapes"], "outputs": probe.params["outputs"]}
+        settings = {"format": kind} | {key: probe.params[key] for key in ("shapes", "outputs", "flags")}
         return Result(then=(*fetching, *conversion_tasks(inputs, settings)))
     convert = Task(
         "convert from Caffe",

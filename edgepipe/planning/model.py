@@ -1,5 +1,6 @@
 """The canonical model, and a source that runtimes load as it is."""
 
+import dataclasses
 import posixpath
 
 from edgepipe.engine.result import Outcome
@@ -55,6 +56,9 @@ def plan_model(builder: Builder, model: Model, ready: Ready | None) -> bool:
         if ready and not ready.imported:
             builder.add(stand_in_task(source))
             return False
+    if not ready:  # a ready file keeps all its inputs, so its float model must too
+        flags = {name: each.value == [1] for name, each in model.inputs.items() if each.value in ([0], [1])}
+        source = dataclasses.replace(source, flags=flags)
     # A reference is not imported for a file that cannot be read.
     after = (*builder.guard(*_SETTINGS), *([READY] if ready else []))
     builder.add(*describe_tasks(source, builder.vault, after=after))

@@ -34,6 +34,13 @@ def ask_for_shape(name: str) -> RefusalError:
     return RefusalError(f"does not say the shape of {name}; {how_to_state_shape(name)}")
 
 
+def ask_for_flag(name: str, node: str) -> str:
+    return (
+        f"chooses at {node} by {name}, as a model does between training and inference; add "
+        f'`model: {{inputs: {{"{name}": {{value: 0}}}}}}`, or 1, and only that branch is kept'
+    )
+
+
 @contextlib.contextmanager
 def reading(kind: str) -> Iterator[None]:
     try:
@@ -70,5 +77,7 @@ def _sample(job: dict[str, Any], graph: onnx.GraphProto) -> dict[str, Any] | Non
             return None
         dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
         values = generator.uniform(-1, 1, shape) if dtype.kind == "f" else generator.integers(0, 2, shape)
+        if dtype.kind == "b" and value.name in job["flags"]:
+            values = np.full(shape, job["flags"][value.name])
         sample[value.name] = np.asarray(values, dtype)
     return sample

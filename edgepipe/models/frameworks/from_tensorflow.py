@@ -1,7 +1,7 @@
 """A program for TensorFlow's environment."""
 
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,10 @@ import tensorflow as tf
 import tf2onnx
 
 from edgepipe.models.frameworks.exporting import OPSET, Converted, RefusalError, ask_for_shape, reading, serve
+from edgepipe.models.frameworks.switches import node_of, require_inference_mode, settle_switches
 
 _NO_RESULT = {"Const", "NoOp", "Assert", "Placeholder", "Assign", "AssignVariableOp", "SaveV2", "RestoreV2"}
+_BOOL = tf.bool.as_datatype_enum
 
 
 @dataclass(frozen=True)
@@ -26,37 +28,32 @@ def _frozen_graph(job: dict[str, Any]) -> Function:
         if not graph.node:
             raise ValueError("it has no nodes")
     nodes = {node.name: node for node in graph.node}
-    for node in graph.node:
-        if node.op == "PlaceholderWithDefault":  # tf2onnx would make it an input
-            node.op = "Identity"
-            node.attr["T"].type = node.attr["dtype"].type
-            del node.attr["dtype"], node.attr["shape"]
-
-    def node_of(tensor: str) -> str:
-        return tensor.lstrip("^").partition(":")[0]
-
     read = {node_of(name) for node in graph.node for name in node.input}
     ends = [node.name for node in graph.node if node.name not in read and node.op not in _NO_RESULT]
+    ends = [name for name in ends if "Dataset" not in nodes[name].op]  # freezing keeps those beside an iterator
     outputs = job["outputs"] or ends
     if unknown := [name for name in (*outputs, *job["shapes"]) if node_of(name) not in nodes]:
         raise RefusalError(f"has no node {unknown[0]}; it ends in {', '.join(ends[:20])}")
     if not job["outputs"] and len(ends) != 1:
         raise RefusalError(f"ends in {', '.join(ends[:20])}; choose from these as `model.outputs`")
-    stated, inputs, pending, seen = {node_of(name): name for name in job["shapes"]}, [], [*map(node_of, outputs)], set()
-    for name in pending:
-        if name not in seen:
-            seen.add(name)
-            if name in stated or nodes[name].op == "Placeholder":
-                inputs.append(stated.get(name, name))
-            elif nodes[name].op.startswith(("IteratorGetNext", "QueueDequeue")):
-                raise RefusalError(f"reads from {name}, a data pipeline; name it under `model.inputs`, with its shape")
-            elif nodes[name].op.startswith(("Variable", "VarHandle")):
-                raise RefusalError(
-                    f"is not frozen: the values of {name} are elsewhere; freeze it, or use its SavedModel"
-                )
-            else:
-                pending += map(node_of, nodes[name].input)
-    whole = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(graph, name=""), [])
+    stated = {node_of(name): name for name in job["shapes"]}
+    booleans = {name for name, node in nodes.items() if "dtype" in node.attr and node.attr["dtype"].type == _BOOL}
+    flags = {node_of(name): value for name, value in job["flags"].items() if node_of(name) in booleans}
+    settle_switches(nodes, flags)
+    if lost := [name for name in outputs if node_of(name) not in nodes]:
+        raise RefusalError(f"has {lost[0]} in a branch that is switched off; choose other `model.outputs`")
+    used = _used(nodes, outputs, stated)
+    require_inference_mode(nodes, used, set(stated))
+    inputs = [stated.get(name, name) for name in used if name in stated or nodes[name].op == "Placeholder"]
+    inputs += [stated[name] for name in flags if name not in used]  # the manifest names them, so they must be there
+    kept = tf.compat.v1.GraphDef(node=nodes.values(), library=graph.library, versions=graph.versions)
+    kept = tf.compat.v1.graph_util.extract_sub_graph(kept, [*map(node_of, (*outputs, *inputs))])
+    for node in kept.node:
+        if node.op == "PlaceholderWithDefault":  # tf2onnx would make it an input
+            node.op = "Identity"
+            node.attr["T"].type = node.attr["dtype"].type
+            del node.attr["dtype"], node.attr["shape"]
+    whole = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(kept, name=""), [])
     if not job["outputs"] and len(several := whole.graph.get_operation_by_name(ends[0]).outputs) > 1:
         raise RefusalError(f"ends in {', '.join(each.name for each in several)}; choose from these as `model.outputs`")
     feeds, fetches = (
@@ -64,8 +61,29 @@ def _frozen_graph(job: dict[str, Any]) -> Function:
         for side in (inputs, outputs)
     )
     pruned = whole.prune(feeds, fetches)
-    specs = {name: tf.TensorSpec(feed.shape, feed.dtype) for name, feed in zip(inputs, feeds, strict=True)}
+    specs = {
+        name: tf.TensorSpec([] if node_of(name) in flags and not feed.shape.rank else feed.shape, feed.dtype)
+        for name, feed in zip(inputs, feeds, strict=True)
+    }
     return Function(specs, lambda values: dict(zip(outputs, pruned(*values), strict=True)))
+
+
+def _used(nodes: dict[str, Any], outputs: list[str], cuts: Container[str]) -> list[str]:
+    """The nodes that the outputs need, back to where the graph is cut."""
+    used: dict[str, None] = {}
+    pending = [*map(node_of, outputs)]
+    for name in pending:
+        if name in used:
+            continue
+        used[name] = None
+        if name in cuts:
+            continue
+        if nodes[name].op.startswith(("IteratorGetNext", "QueueDequeue")):
+            raise RefusalError(f"reads from {name}, a data pipeline; name it under `model.inputs`, with its shape")
+        if nodes[name].op.startswith(("Variable", "VarHandle")):
+            raise RefusalError(f"is not frozen: the values of {name} are elsewhere; freeze it, or use its SavedModel")
+        pending += map(node_of, nodes[name].input)
+    return list(used)
 
 
 def _saved_model(job: dict[str, Any]) -> Function:

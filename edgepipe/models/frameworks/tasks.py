@@ -32,7 +32,7 @@ _PYTORCH = _Framework("PyTorch", "from_torch", ["torch==2.13.0", "timm==1.0.32",
 
 
 def conversion_tasks(inputs: dict[str, Output], settings: Json) -> tuple[Task, ...]:
-    """`inputs` has the model and perhaps its weights. `settings` has its format, shapes and outputs."""
+    """`inputs` has the model and perhaps its weights. `settings` has its format, shapes, flags and outputs."""
     framework = _PYTORCH if settings["format"] in (PYTORCH, TIMM) else _TENSORFLOW
     packages = resolution(framework.name, framework.requires)
     converting = Task(
@@ -63,7 +63,7 @@ def convert(context: HostContext) -> Made:
     package = programs.joinpath(*str(__package__).split("."))
     for folder in (work, package):
         folder.mkdir(parents=True)
-    for file in ("exporting.py", f"{params['program']}.py"):
+    for file in ("exporting.py", "switches.py", f"{params['program']}.py"):
         (package / file).write_bytes(resources.files(__package__).joinpath(file).read_bytes())
     weights = str(context.copy("weights")) if "weights" in context.inputs else None
     (job := context.folder / "job.json").write_text(json.dumps(params | {"path": str(source), "weights": weights}))
