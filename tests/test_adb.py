@@ -8,21 +8,24 @@ import zoo
 from lab.fixture import PHONE
 
 DEVICES = "a\tunauthorized\nb\toffline\nc\tno permissions (missing udev rules?); see [a page]\nold\tdevice\n"
+ANSWERS = {"host:devices": DEVICES, "host:version": f"{39:04x}"}  # older than any client, which would restart it
 
 
 class Handler(socketserver.StreamRequestHandler):
     def handle(self):
         if size := self.rfile.read(4):
             request = self.rfile.read(int(size, 16)).decode()
-            answer = DEVICES if request == "host:devices" else "cmd"
+            self.server.requests.append(request)
+            answer = ANSWERS.get(request, "cmd")
             self.wfile.write(f"OKAY{len(answer):04x}{answer}".encode())
 
 
 @pytest.fixture
 def stand_in():
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests = []
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield server.server_address[1]
+        yield server
         server.shutdown()
 
 
@@ -35,7 +38,7 @@ def adb_calls(project):
 
 
 def test_each_state_gets_its_remedy(project, stand_in, adb_calls):
-    project.env["ANDROID_ADB_SERVER_PORT"] = str(stand_in)
+    project.env["ANDROID_ADB_SERVER_PORT"] = str(stand_in.server_address[1])
     problems = {each["subject"]: each["message"] for each in project.cli("doctor", "--json", status=1)["findings"]}
     assert problems["adb://a"] == "adb://a: unauthorized. Unlock the phone and accept the USB debugging prompt."
     assert "adb reconnect" in problems["adb://b"]
@@ -45,6 +48,7 @@ def test_each_state_gets_its_remedy(project, stand_in, adb_calls):
     project.env["ANDROID_ADB_SERVER_PORT"] = "abc"
     assert "set it to a port number" in project.cli("devices", "adb://").stdout
     assert not adb_calls()
+    assert "host:kill" not in stand_in.requests
 
 
 def test_adb_is_left_alone_unless_a_chosen_variant_needs_it(project, lab, adb_calls):

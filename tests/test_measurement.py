@@ -2,13 +2,16 @@ import os
 import statistics
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import zoo
 
 from edgepipe.devices.facts import Facts, clusters
 from edgepipe.measure.configure import choose_cpus
+from edgepipe.results.document import Status, VariantResult
 from edgepipe.results.latency import summarize
+from edgepipe.results.notes import collect_notes
 
 
 @pytest.fixture
@@ -31,6 +34,9 @@ def test_every_run_measures_again_and_keeps_its_samples(dense):
     assert [latency[key] for key in ("low", "median", "high")] == sorted(map(statistics.median, latency["samples"]))
     assert latency["p90"] >= latency["low"]
     assert variant["backend_used"] == "cpu"
+    host = second["provenance"]["devices"]["host"]
+    if host["os"] == "linux":  # int8 answers and speeds depend on these
+        assert {"sse4_1", "asimd"} & set(host["features"])
     assert min(variant["load_ms"], variant["first_run_ms"]) > 0
     assert 10 < variant["idle_memory_mb"] < variant["peak_memory_mb"] < 1000
 
@@ -39,6 +45,22 @@ def test_a_percentile_needs_enough_samples():
     latency = summarize([[1, 2, 900], [3, 4, 5], [2, 3, 4]], disturbed=False)
     assert (latency.low, latency.median, latency.high, latency.p90) == (2, 3, 4, None)
     assert summarize([list(range(101))], disturbed=False).p90 == 90
+
+
+@pytest.mark.parametrize(
+    ("samples", "note"),
+    [
+        ([[10, 11, 10] * 4] * 3, None),
+        ([list(range(10, 22))] * 3, "slowed down by over 25% within each process"),
+        ([[143] * 12, [281] * 12, [144] * 12], "processes disagree by over 25%"),
+    ],
+    ids=["steady", "heating up", "big or little"],
+)
+def test_timings_that_drift_or_have_two_modes_get_a_note(samples, note):
+    variant = VariantResult("it/mnn/cpu/fp32", "it", "1", "mnn", "cpu", "fp32", 1, Status.OK)
+    variant.latency_ms = summarize(samples)
+    notes = collect_notes(SimpleNamespace(noting=[], ready=None), {}, [variant])
+    assert [note in each for each in notes] == [True] * bool(note)
 
 
 @pytest.mark.parametrize(
