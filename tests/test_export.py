@@ -177,13 +177,14 @@ def test_an_android_project_runs_through_adb_and_from_java(equipped, lab, jdk):
         project,
         name="2-cats",
         devices={"it": lab.fast_phone(toolchain={"prefix": "", "cflags": ["-O0"]})},
-        runtimes=["onnxruntime"],
+        runtimes={"onnxruntime": {"plugins": str(HERE / "plugins/swish.c")}},
         sdks=aar,
     )
     export_without_device(project, NO_ADB)
     made = export(project, "--sample", photo)
     assert (made["status"], made["namespace"]) == ("ok", "the_2_cats_model")
     assert "not libonnxruntime.so.1" in made["notes"][0]
+    assert [name for name in made["files"] if "swish" in name] == ["jniLibs/x86_64/libswish.so"]
     assert not Image.open(project / "app/golden/0.png").getexif()
     assert (project / "app/libs/runtime.aar").read_bytes() == (project / "runtime.aar").read_bytes()
     assert_nothing_leaks(project, lab.packages)
@@ -240,7 +241,7 @@ def test_snpe_is_deployed_and_checked_with_plain_adb_commands(user, lab, sdks, j
     aar.parent.mkdir(exist_ok=True)
     aar.write_text("an archive")
     device = {"url": PHONE, "target": {"os": "android", "abi": "x86_64", "soc": "SM8550"}}
-    runtimes = {"snpe": {"backend": "dsp"}}
+    runtimes = {"snpe": {"backend": "dsp", "options": {"sdk_target": "x86_64-android"}}}
     photo = photo_project(user, name="2-cats", devices={"it": device}, runtimes=runtimes, sdks={"snpe": sdks[NEW]})
     export_without_device(user, NO_ADB)
     folder = elsewhere(user)
@@ -248,7 +249,7 @@ def test_snpe_is_deployed_and_checked_with_plain_adb_commands(user, lab, sdks, j
 
     files = export(user)["files"]
     assert {"libs/snpe-release.aar", "jniLibs/x86_64/libSnpeHtpV73Skel.so", "jniLibs/x86_64/libSNPE.so"} < set(files)
-    assert_nothing_leaks(user)
+    assert_nothing_leaks(user, "sdk_target")
     shutil.copytree(user / "app/golden", folder / "golden", dirs_exist_ok=True)
     assert make(user, folder, "test", adb).count("is off by 0;") == 6
     assert_same_classes(answer(user, folder, photo, adb)["classes"], predicted(user, photo)["classes"])

@@ -313,7 +313,7 @@ def test_make_test_fails_for_each_fault(built, tmp_path, fault):
     assert bool(done.returncode) == bool(fault)
 
 
-def test_a_variant_that_fails_a_gate_is_not_exported_and_an_earlier_export_stays(built):
+def test_a_variant_that_fails_a_gate_or_holds_a_secret_is_not_exported_and_an_earlier_export_stays(built):
     before = (built / "app/model/model.onnx").read_bytes()
     for settings_, message in (
         (["runtimes={onnxruntime: {precision: int8}}", "gates.min_cosine=0.9999999999"], "(min_cosine)"),
@@ -321,5 +321,8 @@ def test_a_variant_that_fails_a_gate_is_not_exported_and_an_earlier_export_stays
     ):
         options = [part for each in settings_ for part in ("--set", each)]
         assert message in built.cli("export", "net.yaml", "--to", "app", *options, status=3).stderr
+    built.env["MY_KEY"] = "abcdef123"
+    secret = "runtimes={onnxruntime: {options: {session: {licence: '${MY_KEY}'}}}}"
+    assert "hold MY_KEY" in built.cli("export", "net.yaml", "--to", "app", "--set", secret, status=2).stderr
     assert (built / "app/model/model.onnx").read_bytes() == before
     assert built.cli("export", "net.yaml", "--to", "app", "--json")["written"] == []

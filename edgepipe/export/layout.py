@@ -36,6 +36,12 @@ class Layout:
             if member.startswith(prefix):
                 self.copies[f"{folder}/{member.removeprefix(prefix)}"] = (key, member)
 
+    def move(self, path: str, folder: str) -> str:
+        """Returns the file's name."""
+        name = posixpath.basename(path)
+        self.copies[f"{folder}/{name}"] = self.copies.pop(path)
+        return name
+
     def write_json(self, path: str, data: Json) -> None:
         self.texts[path] = json.dumps(data, indent=1, ensure_ascii=False) + "\n"
 

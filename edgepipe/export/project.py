@@ -1,7 +1,6 @@
 """Exports one variant as a project that needs no edgepipe."""
 
 import json
-import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -129,10 +128,10 @@ class _Project:
         layout.copy(planner.tasks.model, layout.model)
         layout.copy(described.golden, "golden")
         inputs, outputs = described.inputs["inputs"], self._planner.value(MODEL)["outputs"]
-        config = model_config(
-            self._setup(planner.tree(planner.tasks.model)), inputs, outputs, described.ports, described.task
-        )
-        layout.write_json(f"{layout.model}/config.json", config)
+        setup = self._setup(planner.tree(planner.tasks.model))
+        config = model_config(setup, inputs, outputs, described.ports, described.task)
+        # A vendor's options are for its tools, and may name files of this machine.
+        layout.write_json(f"{layout.model}/config.json", config | ({} if self._runtime.sdk else {"setup": None}))
         layout.texts[f"{layout.model}/labels.txt"] = "".join(f"{name}\n" for name in described.task["names"])
         limits = golden_limits(planner.variant, config, from_device=not planner.absence)
         layout.write_json("golden/golden.json", self._planner.value(described.golden.task) | limits)
@@ -148,11 +147,7 @@ class _Project:
         setup |= {"threads": variant.threads or DEFAULT_THREADS, "options": variant.options}
         plugins = plugins_in(model)
         if layout.for_app:  # Android loads code from nowhere else
-            for path in plugins:
-                layout.copies[f"{layout.libraries}/{posixpath.basename(path)}"] = layout.copies.pop(
-                    f"{layout.model}/{path}"
-                )
-            plugins = list(map(posixpath.basename, plugins))
+            plugins = [layout.move(f"{layout.model}/{path}", layout.libraries) for path in plugins]
         files = {"model": self._runtime.model_file.partition("/")[2], "plugins": plugins}
         return (self._planner.value(configure)["setup"] if configure else setup) | files
 

@@ -1,6 +1,4 @@
-// This runtime is driven by its vendor's own program or API, so the Model only prepares and decodes.
+// This runtime is driven by its vendor's own program or API, so config.json has no setup, and nothing calls this.
 #include "adapter.hpp"
 
-std::unique_ptr<Adapter> load_model(const Json&) {
-  throw std::runtime_error("this project has no built-in runtime; give the Model a Network, or use `make run`");
-}
+std::unique_ptr<Adapter> load_model(const Json&) { throw std::logic_error("there is no adapter"); }

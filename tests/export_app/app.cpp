@@ -25,7 +25,8 @@ float best_score(Model& model, PixelFormat format, std::vector<int> channels, bo
 
 int main(int, char** arguments) {
   Model model(arguments[1]);
-  const float colour = best_score(model, PixelFormat::Rgb, {0, 1, 2}), grey = best_score(model, PixelFormat::Gray, {0}, true);
+  const float colour = best_score(model, PixelFormat::Rgb, {0, 1, 2}),
+              grey = best_score(model, PixelFormat::Gray, {0}, true);
   const bool agree = colour != grey && colour == best_score(model, PixelFormat::Bgr, {2, 1, 0}) &&
                      colour == best_score(model, PixelFormat::Rgba, {0, 1, 2, 3}) &&
                      colour == best_score(model, PixelFormat::Bgra, {2, 1, 0, 3}) &&

@@ -20,7 +20,9 @@ std::vector<Sample> read_samples(const std::string& path, const std::vector<Tens
   return samples;
 }
 
-Values values_of(Tensor& tensor) { return ::values_of(TensorView{"", tensor.dtype, tensor.shape, tensor.bytes.data()}); }
+Values values_of(Tensor& tensor) {
+  return ::values_of(TensorView{"", tensor.dtype, tensor.shape, tensor.bytes.data()});
+}
 
 // NaN where either has one. Infinities that match are no error.
 double distance(const Values& one, const Values& other) {
@@ -63,7 +65,8 @@ class Check {
 
  private:
   void infer(size_t sample) {
-    if (golden_["pictures"]) return void(model_.infer(read_picture(folder_ + "/" + std::to_string(sample) + ".png").image()));
+    if (golden_["pictures"])
+      return void(model_.infer(read_picture(folder_ + "/" + std::to_string(sample) + ".png").image()));
     for (size_t index = 0; index < model_.inputs().size(); ++index) {
       const TensorView& input = model_.inputs()[index];
       input.write(same_size(values_of(inputs_[sample][index]), input).data());
@@ -72,7 +75,8 @@ class Check {
   }
 
   static Values same_size(Values values, const TensorView& input) {
-    return values.size() == input.count() ? values : throw std::runtime_error("the golden " + input.name + " has another size");
+    return values.size() == input.count() ? values
+                                          : throw std::runtime_error("the golden " + input.name + " has another size");
   }
 
   void compare_inputs(size_t sample) {
@@ -82,7 +86,8 @@ class Check {
       const Values found = ::values_of(input), wanted = same_size(values_of(inputs_[sample][index]), input);
       double worst = 0;
       for (size_t at = 0; at < found.size(); ++at) worst = std::max(worst, std::abs(found[at] - wanted[at]));
-      report(sample, "input " + input.name + ", in grey levels,", worst / golden_["grey_levels"][input.name].number(), 1.001);
+      report(sample, "input " + input.name + ", in grey levels,", worst / golden_["grey_levels"][input.name].number(),
+             1.001);
     }
   }
 
@@ -96,7 +101,8 @@ class Check {
       report(sample, "output " + output.name, error ? error / scale : 0, tolerances[output.name].number());
       // An output that hardly varies would be within the tolerance even if it ignored its input.
       for (size_t other = 0; other < sample; ++other) {
-        const bool should_differ = distance(wanted, values_of(outputs_[other][index])) > golden_["least_change"].number() * scale;
+        const bool should_differ =
+            distance(wanted, values_of(outputs_[other][index])) > golden_["least_change"].number() * scale;
         if (should_differ && found == found_[{other, index}]) {
           printf("FAIL  sample %zu: output %s is the same as for sample %zu\n", sample, output.name.c_str(), other);
           ++failures_;
@@ -108,7 +114,8 @@ class Check {
 
   void report(size_t sample, const std::string& what, double error, double limit) {
     const bool passes = error <= limit;
-    printf("%s  sample %zu: %s is off by %.3g; the limit is %.3g\n", passes ? "ok  " : "FAIL", sample, what.c_str(), error, limit);
+    printf("%s  sample %zu: %s is off by %.3g; the limit is %.3g\n", passes ? "ok  " : "FAIL", sample, what.c_str(),
+           error, limit);
     failures_ += !passes;
   }
 

@@ -12,7 +12,8 @@ void print_text(const Model& model, const Result& result) {
     printf("  %zu: %.1f,%.1f\n", index, result.points[index].x, result.points[index].y);
   }
   for (const Detection& each : result.detections) {
-    printf("  %.3f  %s  %.0f %.0f %.0f %.0f\n", each.score, model.class_name(each.index).c_str(), each.left, each.top, each.right, each.bottom);
+    printf("  %.3f  %s  %.0f %.0f %.0f %.0f\n", each.score, model.class_name(each.index).c_str(), each.left, each.top,
+           each.right, each.bottom);
   }
   if (!result.classes.empty() || !result.points.empty() || !result.detections.empty()) return;
   for (const TensorView& output : model.outputs()) {
@@ -34,9 +35,11 @@ void print_json(const std::string& input, const Model& model, const Result& resu
     detections.add(named(each.index, each.score).set("box", std::vector{each.left, each.top, each.right, each.bottom}));
   }
   for (const TensorView& each : model.outputs()) {
-    outputs.set(each.name, Json::object().set("dtype", each.dtype).set("shape", each.shape).set("values", values_of(each)));
+    outputs.set(each.name,
+                Json::object().set("dtype", each.dtype).set("shape", each.shape).set("values", values_of(each)));
   }
-  Json answer = Json::object().set("input", input).set("classes", classes).set("points", points).set("detections", detections);
+  Json answer =
+      Json::object().set("input", input).set("classes", classes).set("points", points).set("detections", detections);
   puts(answer.set("outputs", outputs).dump().c_str());
 }
 
@@ -53,7 +56,8 @@ int answer_each(const Program& program, Model& model) {
   }
   const std::vector<TensorView>& inputs = model.inputs();
   if (program.operands.size() != inputs.size()) {
-    throw std::runtime_error("this model takes no pictures; give one raw file for each of its " + std::to_string(inputs.size()) + " inputs");
+    throw std::runtime_error("this model takes no pictures; give one raw file for each of its " +
+                             std::to_string(inputs.size()) + " inputs");
   }
   for (size_t index = 0; index < inputs.size(); ++index) read_raw(program.operands[index], inputs[index]);
   print(program.operands[0], model.infer());
@@ -62,4 +66,6 @@ int answer_each(const Program& program, Model& model) {
 
 }  // namespace
 
-int main(int count, char** arguments) { return Program::run(count, arguments, "[--json] MODEL_FOLDER PICTURE...", answer_each); }
+int main(int count, char** arguments) {
+  return Program::run(count, arguments, "[--json] MODEL_FOLDER PICTURE...", answer_each);
+}

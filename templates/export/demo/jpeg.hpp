@@ -8,7 +8,9 @@
 
 #include "picture.hpp"
 
-inline std::runtime_error stb_failure() { return std::runtime_error(stbi_failure_reason() ? stbi_failure_reason() : "it is damaged"); }
+inline std::runtime_error stb_failure() {
+  return std::runtime_error(stbi_failure_reason() ? stbi_failure_reason() : "it is damaged");
+}
 
 namespace jpeg {
 
@@ -67,8 +69,10 @@ inline std::array<int, 3> from_ycc(int luma, int blue, int red) {
 }
 
 inline Picture colour(const stbi__jpeg& file) {
-  const int width = file.s->img_x, height = file.s->img_y, components = file.s->img_n, adobe = file.app14_color_transform;
-  const bool is_ycc = components == 4 ? adobe > 0 : components == 3 && (file.jfif || (adobe < 0 ? file.rgb != 3 : adobe > 0));
+  const int width = file.s->img_x, height = file.s->img_y, components = file.s->img_n,
+            adobe = file.app14_color_transform;
+  const bool is_ycc =
+      components == 4 ? adobe > 0 : components == 3 && (file.jfif || (adobe < 0 ? file.rgb != 3 : adobe > 0));
   Picture picture{width, height, std::vector<uint8_t>(size_t{3} * width * height)};
   std::vector<std::vector<int>> rows(components, std::vector<int>(width));
   uint8_t* written = picture.rgb.data();
@@ -99,7 +103,8 @@ inline Picture decode(const std::string& bytes) {
   file->idct_block_kernel = inverse_dct;
   if (!stbi__decode_jpeg_image(file.get())) throw stb_failure();
   // stb_image takes a file that ends early for a whole one.
-  if (source.img_buffer[-2] != 0xff || source.img_buffer[-1] != 0xd9) throw std::runtime_error("it is damaged, or cut short");
+  if (source.img_buffer[-2] != 0xff || source.img_buffer[-1] != 0xd9)
+    throw std::runtime_error("it is damaged, or cut short");
   return colour(*file);
 }
 

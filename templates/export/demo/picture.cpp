@@ -49,7 +49,8 @@ class Orientation {
   Picture upright(Picture stored) const {
     const int way = exif_ ? exif_ : xmp_;
     if (way < 2 || way > 8) return stored;
-    const bool swaps = way > 4, flips_x = way == 2 || way == 3 || way > 6, flips_y = way == 3 || way == 4 || way == 6 || way == 7;
+    const bool swaps = way > 4, flips_x = way == 2 || way == 3 || way > 6,
+               flips_y = way == 3 || way == 4 || way == 6 || way == 7;
     Picture turned{swaps ? stored.height : stored.width, swaps ? stored.width : stored.height, stored.rgb};
     uint8_t* written = turned.rgb.data();
     for (int y = 0; y < turned.height; ++y) {
@@ -88,14 +89,17 @@ Picture read_png(const std::string& file) {
   }
   Picture picture;
   const std::unique_ptr<stbi_us, void (*)(void*)> rgba(
-      stbi_load_16_from_memory(reinterpret_cast<const stbi_uc*>(file.data()), file.size(), &picture.width, &picture.height, nullptr, 4),
+      stbi_load_16_from_memory(reinterpret_cast<const stbi_uc*>(file.data()), file.size(), &picture.width,
+                               &picture.height, nullptr, 4),
       stbi_image_free);
   if (!rgba) throw stb_failure();
   const bool is_deep_grey = number(bytes, 24, 2) == 16 << 8;  // Pillow keeps only this kind in 16 bits
-  for (const stbi_us *pixel = rgba.get(), *end = pixel + size_t{4} * picture.width * picture.height; pixel < end; pixel += 4) {
+  for (const stbi_us *pixel = rgba.get(), *end = pixel + size_t{4} * picture.width * picture.height; pixel < end;
+       pixel += 4) {
     const int alpha = pixel[3] >> 8;
     for (int value : {pixel[0], pixel[1], pixel[2]}) {
-      picture.rgb.push_back(is_deep_grey ? (value + 128) / 257 : ((value >> 8) * alpha + 255 * (255 - alpha) + 127) / 255);
+      picture.rgb.push_back(is_deep_grey ? (value + 128) / 257
+                                         : ((value >> 8) * alpha + 255 * (255 - alpha) + 127) / 255);
     }
   }
   return orientation.upright(std::move(picture));

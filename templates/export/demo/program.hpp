@@ -10,8 +10,9 @@
 inline void read_raw(const std::string& path, const my_model::TensorView& tensor) {
   const std::string bytes = read_file(path);
   if (bytes.size() != tensor.bytes()) {
-    throw std::runtime_error(path + " has " + std::to_string(bytes.size()) + " bytes, but " + tensor.name + " is " + tensor.dtype +
-                             " " + Json(tensor.shape).dump() + ", which takes " + std::to_string(tensor.bytes()));
+    throw std::runtime_error(path + " has " + std::to_string(bytes.size()) + " bytes, but " + tensor.name + " is " +
+                             tensor.dtype + " " + Json(tensor.shape).dump() + ", which takes " +
+                             std::to_string(tensor.bytes()));
   }
   bytes.copy(static_cast<char*>(tensor.data), bytes.size());
 }
@@ -61,7 +62,8 @@ class Program {
     return [this](const std::vector<my_model::TensorView>& inputs, const std::vector<my_model::TensorView>& outputs) {
       const std::string run = std::to_string(runs_++);
       if (!has_answers) return write_inputs(run, inputs);
-      for (const auto& output : outputs) read_raw(raw_folder_ + "/out/Result_" + run + "/" + output.name + ".raw", output);
+      for (const auto& output : outputs)
+        read_raw(raw_folder_ + "/out/Result_" + run + "/" + output.name + ".raw", output);
     };
   }
 

@@ -52,7 +52,8 @@ struct Native {
   void run_network(const std::vector<TensorView>& inputs, const std::vector<TensorView>& outputs) {
     const jobjectArray given = env->NewObjectArray(inputs.size(), env->FindClass("[F"), nullptr);
     check(env);
-    for (size_t index = 0; index < inputs.size(); ++index) env->SetObjectArrayElement(given, index, read(inputs[index]));
+    for (size_t index = 0; index < inputs.size(); ++index)
+      env->SetObjectArrayElement(given, index, read(inputs[index]));
     const jmethodID method = env->GetMethodID(env->GetObjectClass(owner), "runNetwork", "([[F)[[F");
     check(env);
     const auto answers = static_cast<jobjectArray>(env->CallObjectMethod(owner, method, given));
@@ -67,7 +68,8 @@ struct Native {
 };
 
 void raise(JNIEnv* env, const char* kind, std::string message) {
-  std::replace_if(message.begin(), message.end(), [](unsigned char each) { return each > 127; }, '?');  // JNI's UTF-8 is its own
+  std::replace_if(
+      message.begin(), message.end(), [](unsigned char each) { return each > 127; }, '?');  // JNI's UTF-8 is its own
   env->ThrowNew(env->FindClass(kind), message.c_str());
 }
 
@@ -129,7 +131,8 @@ jfloatArray read_result(JNIEnv* env, jobject owner, jlong handle) {
     add(result.classes.size(), result.points.size(), result.detections.size());
     for (const Class& each : result.classes) add(each.index, each.score);
     for (const Point& each : result.points) add(each.x, each.y);
-    for (const Detection& each : result.detections) add(each.index, each.score, each.left, each.top, each.right, each.bottom);
+    for (const Detection& each : result.detections)
+      add(each.index, each.score, each.left, each.top, each.right, each.bottom);
     return native.floats_to_java();
   });
 }

@@ -30,7 +30,8 @@ class Detector {
     for (const Candidate& each : candidates_) {
       auto edge = [&](int side) -> float {
         const int axis = side % 2;
-        return std::clamp(frame_.to_picture(each.box[side], axis, placement), 0.0, frame_.picture_side(axis, placement));
+        return std::clamp(frame_.to_picture(each.box[side], axis, placement), 0.0,
+                          frame_.picture_side(axis, placement));
       };
       const Detection object = {each.index, static_cast<float>(each.score), edge(0), edge(1), edge(2), edge(3)};
       if (object.right > object.left && object.bottom > object.top) found.push_back(object);
@@ -51,7 +52,9 @@ class Detector {
     return {box[0] - box[2] / 2, box[1] - box[3] / 2, box[0] + box[2] / 2, box[1] + box[3] / 2};
   }
 
-  static Box box_in(const Table& table, size_t row) { return {table.at(row, 0), table.at(row, 1), table.at(row, 2), table.at(row, 3)}; }
+  static Box box_in(const Table& table, size_t row) {
+    return {table.at(row, 0), table.at(row, 1), table.at(row, 2), table.at(row, 3)};
+  }
 
   void read_yolo(const std::vector<TensorView>& outputs) {
     const Table stored = boxes_.table_in(outputs), table = task_["transposed"] ? stored.transposed() : stored;
@@ -63,7 +66,8 @@ class Detector {
         consider({row, class_numbered(table.at(row, 5)), row_[0], box_in(table, row)});
       } else {
         const auto classes = row_.begin() + has_objectness, best = std::max_element(classes, row_.end());
-        consider({row, static_cast<int>(best - classes), *best * (has_objectness ? row_[0] : 1), from_centre(box_in(table, row))});
+        consider({row, static_cast<int>(best - classes), *best * (has_objectness ? row_[0] : 1),
+                  from_centre(box_in(table, row))});
       }
     }
   }
@@ -73,19 +77,23 @@ class Detector {
     if (!boxes.rows) return;
     auto beside_boxes = [&](Output& output) {
       const Table stored = output.table_in(outputs), table = stored.rows == boxes.rows ? stored : stored.transposed();
-      return table.rows == boxes.rows && boxes.columns == 4 ? table : throw std::runtime_error("the boxes and their scores differ in number");
+      return table.rows == boxes.rows && boxes.columns == 4
+                 ? table
+                 : throw std::runtime_error("the boxes and their scores differ in number");
     };
     const Table scores = beside_boxes(scores_), numbers = class_numbers_ ? beside_boxes(*class_numbers_) : scores;
     const std::string &order = task_["box"].text(), &background = task_["background"].text();
     for (size_t row = 0; row < boxes.rows; ++row) {
       activate(scores, row, 0, scores.columns);
-      const auto classes = row_.begin() + (background == "first"), best = std::max_element(classes, row_.end() - (background == "last"));
+      const auto classes = row_.begin() + (background == "first"),
+                 best = std::max_element(classes, row_.end() - (background == "last"));
       if (*best < min_score_) continue;
       Box box = box_in(boxes, row);
       if (!anchors_.empty()) box = from_anchor(box, anchors_.at(row));
       if (!anchors_.empty() || order == "cxcywh") box = from_centre(box);
       if (order == "yxyx") box = {box[1], box[0], box[3], box[2]};
-      consider({row, class_numbers_ ? class_numbered(numbers.at(row, 0)) : static_cast<int>(best - classes), *best, box});
+      consider(
+          {row, class_numbers_ ? class_numbered(numbers.at(row, 0)) : static_cast<int>(best - classes), *best, box});
     }
   }
 
@@ -100,7 +108,8 @@ class Detector {
     row_.resize(end - first);
     for (size_t column = first; column < end; ++column) row_[column - first] = table.at(row, column);
     if (activation_ == "softmax") softmax(row_.data(), row_.size());
-    if (activation_ == "sigmoid") std::transform(row_.begin(), row_.end(), row_.begin(), [](double x) { return 1 / (1 + std::exp(-x)); });
+    if (activation_ == "sigmoid")
+      std::transform(row_.begin(), row_.end(), row_.begin(), [](double x) { return 1 / (1 + std::exp(-x)); });
   }
 
   void consider(Candidate candidate) {
@@ -120,10 +129,12 @@ class Detector {
       const Candidate& rival = candidates_[next];
       auto hides = [&](const Candidate& better) {
         const Box &a = better.box, &b = rival.box;
-        const double shared = area({std::max(a[0], b[0]), std::max(a[1], b[1]), std::min(a[2], b[2]), std::min(a[3], b[3])});
+        const double shared =
+            area({std::max(a[0], b[0]), std::max(a[1], b[1]), std::min(a[2], b[2]), std::min(a[3], b[3])});
         return better.index == rival.index && shared > most_overlap * (area(a) + area(b) - shared);
       };
-      if (style_ == "yolov10" || std::none_of(candidates_.begin(), candidates_.begin() + kept, hides)) candidates_[kept++] = rival;
+      if (style_ == "yolov10" || std::none_of(candidates_.begin(), candidates_.begin() + kept, hides))
+        candidates_[kept++] = rival;
     }
     candidates_.resize(kept);
   }

@@ -75,7 +75,8 @@ class Model::Implementation {
       fed_.push_back(allocate(input["in_file"]));
     }
     point(inputs.original, originals_);
-    for (size_t index = 0; index < fed_.size(); ++index) prepare(config["inputs"].items()[index], inputs.original[index]);
+    for (size_t index = 0; index < fed_.size(); ++index)
+      prepare(config["inputs"].items()[index], inputs.original[index]);
     if (network_) {
       for (const Json& output : config["outputs"].items()) {
         if (!output["in_file"]["shape"]) throw std::runtime_error("a Network needs outputs of a fixed shape");
@@ -91,7 +92,8 @@ class Model::Implementation {
   }
 
   const Result& run(const Placement& placement) {
-    for (size_t index = 0; index < fed_.size(); ++index) inputs.ports[index].to_file(inputs.original[index], inputs.own[index]);
+    for (size_t index = 0; index < fed_.size(); ++index)
+      inputs.ports[index].to_file(inputs.original[index], inputs.own[index]);
     if (network_) {
       network_(inputs.own, outputs.own);
     } else {
@@ -99,7 +101,8 @@ class Model::Implementation {
       point(outputs.own, adapter_->outputs());
       if (!std::exchange(has_run_, true)) adapter_->save_state();
     }
-    for (size_t index = 0; index < outputs.own.size(); ++index) outputs.ports[index].from_file(outputs.own[index], outputs.original[index]);
+    for (size_t index = 0; index < outputs.own.size(); ++index)
+      outputs.ports[index].from_file(outputs.own[index], outputs.original[index]);
     return decoder_.decode(outputs.original, placement);
   }
 
@@ -113,21 +116,26 @@ class Model::Implementation {
     if (input["value"]) {
       const std::vector<Json>& stated = input["value"].items();
       std::vector<double> values(tensor.count());
-      for (size_t index = 0; index < values.size(); ++index) values[index] = stated.at(stated.size() > 1 ? index : 0).number();
+      for (size_t index = 0; index < values.size(); ++index)
+        values[index] = stated.at(stated.size() > 1 ? index : 0).number();
       tensor.write(values.data());
     }
   }
 
   void load(const std::string& folder, const Json& config) {
+    if (!config["setup"])
+      throw std::runtime_error("this project has no built-in runtime; give the Model a Network, or use `make run`");
     Json setup = config["setup"], plugins = Json::list(), shapes = Json::object();
     for (const char* side : {"inputs", "outputs"}) {
       Json names = Json::list();
       for (const Json& tensor : config[side].items()) names.add(tensor["in_file"]["name"]);
       setup.set(side, names);
     }
-    for (const Json& tensor : config["outputs"].items()) shapes.set(tensor["in_file"]["name"].text(), tensor["in_file"]["shape"]);
+    for (const Json& tensor : config["outputs"].items())
+      shapes.set(tensor["in_file"]["name"].text(), tensor["in_file"]["shape"]);
     // A bare name is left to the system's loader.
-    for (const std::string& name : setup["plugins"].texts()) plugins.add(name.find('/') == name.npos ? name : folder + "/" + name);
+    for (const std::string& name : setup["plugins"].texts())
+      plugins.add(name.find('/') == name.npos ? name : folder + "/" + name);
     setup.set("model", folder + "/" + setup["model"].text()).set("state", folder + "/cache");
     setup.set("output_shapes", shapes).set("plugins", plugins).set("profile", false);
     if (!getenv("ORT_DISABLE_TELEMETRY")) setenv("ORT_DISABLE_TELEMETRY", "1", 1);
@@ -143,7 +151,8 @@ class Model::Implementation {
 };
 
 Model::Model(const std::string& folder, Network network)
-    : implementation_(std::make_unique<Implementation>(folder, Json::parse(read_file(folder + "/config.json")), std::move(network))) {}
+    : implementation_(std::make_unique<Implementation>(folder, Json::parse(read_file(folder + "/config.json")),
+                                                       std::move(network))) {}
 Model::~Model() = default;
 Model::Model(Model&&) noexcept = default;
 Model& Model::operator=(Model&&) noexcept = default;

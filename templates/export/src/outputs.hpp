@@ -13,7 +13,9 @@ struct Table {
   bool is_transposed = false;
 
   Table transposed() const { return {values, columns, rows, !is_transposed}; }
-  double at(size_t row, size_t column) const { return values[is_transposed ? column * rows + row : row * columns + column]; }
+  double at(size_t row, size_t column) const {
+    return values[is_transposed ? column * rows + row : row * columns + column];
+  }
 };
 
 // A fixed batch holds one picture several times, so only its first place is read.
@@ -40,7 +42,8 @@ class Output {
   // The classes lie along the last axis that is longer than 1.
   std::vector<double>& scores_in(const std::vector<TensorView>& outputs) {
     const TensorView& output = outputs[position_];
-    const auto classes = std::find_if(output.shape.rbegin(), output.shape.rend(), [](int64_t size) { return size > 1; });
+    const auto classes =
+        std::find_if(output.shape.rbegin(), output.shape.rend(), [](int64_t size) { return size > 1; });
     return read(output, classes == output.shape.rend() ? 1 : output.count() / *classes);
   }
 
@@ -65,9 +68,13 @@ struct Frame {
   bool in_pixels, is_centered;
 
   explicit Frame(const Json& task)
-      : size(numbers_of(task["size"])), in_pixels(task["units"].text() == "pixels"), is_centered(task["units"].text() == "centered") {}
+      : size(numbers_of(task["size"])),
+        in_pixels(task["units"].text() == "pixels"),
+        is_centered(task["units"].text() == "centered") {}
 
-  double to_pixels(double value, int axis) const { return in_pixels ? value : (is_centered ? (value + 1) / 2 : value) * size[axis]; }
+  double to_pixels(double value, int axis) const {
+    return in_pixels ? value : (is_centered ? (value + 1) / 2 : value) * size[axis];
+  }
   double to_picture(double pixel, int axis, const Placement& placement) const {
     return (pixel - placement.offset[axis]) / placement.scale[axis];
   }

@@ -56,7 +56,9 @@ inline std::optional<Shape> axes_between(const Shape& original, const Shape& own
     std::rotate(orders[2].begin() + 1, orders[2].end() - 1, orders[2].end());    // channels first
   }
   if (stated.size() == same.size()) orders.insert(orders.begin(), stated);
-  auto squeezed = [](Shape shape) { return shape.erase(std::remove(shape.begin(), shape.end(), 1), shape.end()), shape; };
+  auto squeezed = [](Shape shape) {
+    return shape.erase(std::remove(shape.begin(), shape.end(), 1), shape.end()), shape;
+  };
   for (const Shape& order : orders) {
     if (transposed(original, order) == own) return order;
   }
@@ -121,7 +123,8 @@ class Port {
   bool copied_as_it_is(const TensorView& from, const TensorView& to, const Shape& own) {
     if (has_shape_ && planned_for_ != own) {
       const std::optional<Shape> axes = axes_between(shape_, own, axes_);
-      if (!axes) throw std::runtime_error(to.name + " has the shape " + Json(own).dump() + ", not " + Json(shape_).dump());
+      if (!axes)
+        throw std::runtime_error(to.name + " has the shape " + Json(own).dump() + ", not " + Json(shape_).dump());
       positions_ = positions_in(shape_, *axes);
       moved_.resize(positions_.size());
       planned_for_ = own;

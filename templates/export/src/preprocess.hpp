@@ -31,7 +31,8 @@ class Preprocessor {
         item_size_(target.bytes() / target.count()),
         canvas_(size_t{3} * final_[X] * final_[Y]),
         levels_(256 * channels_ * item_size_) {
-    if (target.count() % (canvas_.size() / 3 * channels_)) throw std::runtime_error("the image does not fit " + target.name);
+    if (target.count() % (canvas_.size() / 3 * channels_))
+      throw std::runtime_error("the image does not fit " + target.name);
     std::vector<double> values;
     for (size_t channel = 0; channel < channels_; ++channel) {
       const float mean = settings["mean"].items()[channel].number(), std = settings["std"].items().at(channel).number();
@@ -46,7 +47,8 @@ class Preprocessor {
     source.data += skipped_[X] * source.step[X] + skipped_[Y] * source.step[Y];
     const size_t stride = size_t{3} * final_[X];
     if (is_visible_) resampler_.run(source, &canvas_[corner_[Y] * stride + corner_[X] * 3], stride);
-    item_size_ == 4 ? write(std::integral_constant<size_t, 4>()) : write(item_size_);  // so that float32's copies inline
+    item_size_ == 4 ? write(std::integral_constant<size_t, 4>())
+                    : write(item_size_);  // so that float32's copies inline
     return placement_;
   }
 
@@ -57,9 +59,12 @@ class Preprocessor {
 
   static Pixels pixels_of(const Image& image) {
     const PixelFormat format = image.format;
-    const size_t depth = format == PixelFormat::Gray ? 1 : format == PixelFormat::Rgb || format == PixelFormat::Bgr ? 3 : 4;
+    const size_t depth = format == PixelFormat::Gray                                ? 1
+                         : format == PixelFormat::Rgb || format == PixelFormat::Bgr ? 3
+                                                                                    : 4;
     if (!image.pixels || image.width < 1 || image.height < 1) throw std::invalid_argument("the image is empty");
-    if (image.stride && image.stride < depth * image.width) throw std::invalid_argument("the stride is shorter than a row");
+    if (image.stride && image.stride < depth * image.width)
+      throw std::invalid_argument("the stride is shorter than a row");
     Pixels pixels = {image.pixels, {depth, image.stride ? image.stride : depth * image.width}};
     if (format == PixelFormat::Bgr || format == PixelFormat::Bgra) pixels.rgb = {2, 1, 0};
     if (format == PixelFormat::Gray) pixels.rgb = {0, 0, 0};
@@ -122,7 +127,8 @@ class Preprocessor {
       }
     }
     // A fixed batch gets the picture in each of its places.
-    for (size_t at = one_image, end = target_.bytes(); at < end; at += one_image) memcpy(tensor + at, tensor, one_image);
+    for (size_t at = one_image, end = target_.bytes(); at < end; at += one_image)
+      memcpy(tensor + at, tensor, one_image);
   }
 
   // ITU-R BT.601, in 16 bits.

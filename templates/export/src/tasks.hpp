@@ -10,7 +10,8 @@ class Decoder {
   explicit Decoder(const Json& config) : task_(config["task"]["name"].text()) {
     const Json& task = config["task"];
     if (task_ == "classification" || task_ == "landmarks") output_.emplace(config, task["output"].text());
-    if (task_ == "landmarks") frame_.emplace(task), order_ = task["order"].text(), result_.points.resize(task["count"].number());
+    if (task_ == "landmarks")
+      frame_.emplace(task), order_ = task["order"].text(), result_.points.resize(task["count"].number());
     if (task_ == "detection") detector_.emplace(config);
   }
 
@@ -38,10 +39,12 @@ class Decoder {
   }
 
   void place(const std::vector<double>& values, const Placement& placement) {
-    const size_t count = result_.points.size(), step = order_ == "xxyy" ? 1 : order_.size() / 2, to_y = order_ == "xxyy" ? count : 1;
+    const size_t count = result_.points.size(), step = order_ == "xxyy" ? 1 : order_.size() / 2,
+                 to_y = order_ == "xxyy" ? count : 1;
     for (size_t index = 0; index < count; ++index) {
       auto along = [&](int axis) {
-        return finite(frame_->to_picture(frame_->to_pixels(values.at(index * step + axis * to_y), axis), axis, placement));
+        return finite(
+            frame_->to_picture(frame_->to_pixels(values.at(index * step + axis * to_y), axis), axis, placement));
       };
       result_.points[index] = {along(X), along(Y)};
     }
