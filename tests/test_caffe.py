@@ -271,6 +271,50 @@ def test_damaged_weights_are_named(project):
         assert message in project.build(status=2).stderr
 
 
+@pytest.mark.long
+def test_files_from_windows_build_the_same_model(project):
+    net = resnet_mobilenet()
+    net.write(project)
+    clean = project.build()["variants"][0]["model"]["sha256"]
+    project.write(
+        "模型 1/NET.PROTOTXT",
+        f"# 网络\n{(project / 'net.prototxt').read_text()}".replace("\n", "\r\n").encode("utf-16"),
+    )
+    project.write("模型 1/NET.CaffeModel", (project / "net.caffemodel").read_bytes())
+    assert project.build("--set", "model=模型 1/NET.PROTOTXT")["variants"][0]["model"]["sha256"] == clean
+
+
+def test_a_solver_is_told_from_a_network(project):
+    project.write("solver.prototxt", 'net: "train_val.prototxt"\nbase_lr: 0.01')
+    assert (
+        "a solver's settings; it trains train_val.prototxt"
+        in project.cli("inspect", "solver.prototxt", status=2).stderr
+    )
+
+
+words = st.text("ab1 #{}<>[]:,;\"'\\é", max_size=5)
+fields = st.recursive(
+    words, lambda inner: st.dictionaries(st.sampled_from("abc"), st.lists(inner, min_size=1, max_size=2))
+)
+
+
+@given(fields, st.sampled_from([" ", "\n", ", ", " # a } note\n"]), st.sampled_from(["{}", "<>"]))
+def test_what_was_written_is_read_back(tree, gap, brackets):
+    def written(value):
+        if isinstance(value, str):
+            return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+        return gap.join(f"{key}: {written(each)}" for key in value for each in value[key]).join(brackets)
+
+    def plain(value):
+        return (
+            value
+            if isinstance(value, str)
+            else {key: [plain(each) for each, _ in value.fields[key]] for key in value.fields}
+        )
+
+    assert plain(parse("f", f"top: {written(tree)}")) == {"top": [tree]}
+
+
 @given(st.text("ab1:{}<>[]\"'\\# \n,", max_size=30))
 def test_any_text_is_parsed_or_gets_a_placed_error(text):
     try:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgepipe.data.classes import class_numbers, read_classes
+from edgepipe.data.classes import class_numbers, read_classes, shown_names
 from edgepipe.data.labels import labels_from_table
 from edgepipe.data.tables import read_text
 from edgepipe.errors import InputError
@@ -37,12 +37,89 @@ def test_tables_as_people_save_them(tmp_path, text, encoding):
         ("1\n2\n3", "names none of the evaluation files"),
         ("a.jpg,1\n猫.png,3", "no label for val/my cat.JPG"),
         ("a.jpg,1\na.jpg,2", "t:2: val/a.jpg has another label on line 1"),
+        ("file,label,width\na.jpg,,7\nmy cat.JPG,,7\n猫.png,,7", "no label for val/a.jpg"),
         ("a.jpg,1,7\nmy cat.JPG,2,7\n猫.png,3,7", "several columns"),
     ],
 )
 def test_a_doubtful_table_is_refused(text, message):
     with pytest.raises(InputError, match=message):
         labels_from_table("t", text, NAMES)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("a.jpg,Lofe 👨‍🔧 ✅\nb.jpg,x\n", "utf-8"),
+        ("a.jpg,1\n" * 50_000 + "é.jpg,1", "utf-8"),
+        ("猫\n狗\n飞机\n汽车\n", "gbk"),
+        ("tench\ncrème brûlée\njalapeño\n", "cp1252"),
+        ("a.jpg,1\nb.jpg,2\n", "utf-16-le"),
+    ],
+    ids=["emoji", "late accent", "Chinese Windows", "Western Windows", "no mark"],
+)
+def test_text_is_decoded(tmp_path, text, encoding):
+    (tmp_path / "t").write_bytes(text.replace("\n", "\r").encode(encoding))
+    assert read_text("t", tmp_path / "t") == text
+
+
+@given(st.text("ab+-,\n é猫😀~{}№"))
+def test_utf8_is_never_taken_for_another_encoding(tmp_path_factory, text):
+    (path := tmp_path_factory.getbasetemp() / "text").write_bytes(text.encode())
+    assert read_text("t", path) == text
+
+
+@given(
+    st.lists(st.sampled_from(["a.jpg", "my cat", "猫.png", "1", "label", *',;\t|"# \n\\/']), max_size=25).map("".join)
+)
+def test_any_table_gives_a_label_for_each_file_or_a_message(text):
+    try:
+        assert len(list(filter(None, labels_from_table("t", text, NAMES[:1])))) == 1
+    except InputError as error:
+        assert str(error).startswith(("t ", "t:"))  # noqa: PT017
+
+
+def test_whole_numbers_may_be_written_in_any_way_that_is_certain():
+    assert class_numbers(["1.200000000000000000e+01", "3,0", "007"], None, None)["numbers"] == [12, 3, 7]
+    assert class_numbers(["1.000", "0.000"], None, None)["numbers"] == [1, 0]
+    for doubtful, message in (("1,000", "thousands or decimals"), ("1.5", "not a class number")):
+        with pytest.raises(InputError, match=message):
+            class_numbers([doubtful, "3"], None, None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"cat, tame"\r\nwine\N{NO-BREAK SPACE}bottle \r\n狗\r\n\r\n',
+        "1: cat, tame\n\n2: wine bottle\n3: 狗",
+        "0,cat, tame\n2,狗\n1,wine bottle",
+        "My classes;\n;\nid;name\n0;cat, tame\n\n1;wine bottle\n2;狗\n;",
+        'index,mid,display_name\n0,/m/a,"cat, tame"\n1,/m/b,wine bottle\n2,/m/c,狗',
+        "animal\tno\ncat, tame\t0\nwine bottle\t1\n狗\t2",
+    ],
+)
+def test_class_names_as_people_save_them(tmp_path, text):
+    (tmp_path / "c").write_bytes(text.encode("utf-8-sig"))
+    assert shown_names(read_classes("c", tmp_path / "c")) == ["cat, tame", "wine bottle", "狗"]
+
+
+@pytest.mark.parametrize("text", ["1\n2\n0", "background\n1 euro\n2 euro", '"\n#\n,\n;\n[', "ethanol\n1,2-diol"])
+def test_names_that_only_look_like_a_table_keep_their_places(tmp_path, text):
+    (tmp_path / "c").write_text(text)
+    assert read_classes("c", tmp_path / "c") == text.split("\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,name\n1,cat\n3,dog", "with no gap"),
+        ("\nAnimals\n\ncat\ndog", "c:3: a blank line or a title"),
+        ("{0: 'cat',\n 1: 'dog'}", "no plain list"),
+    ],
+)
+def test_a_doubtful_class_list_is_refused(tmp_path, text, message):
+    (tmp_path / "c").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_classes("c", tmp_path / "c")
 
 
 cells = st.text('ab1,;é" ', min_size=1, max_size=6).map(lambda text: f"x{text}x")

@@ -148,7 +148,7 @@ def test_int8_covers_each_kind_of_layer_and_is_measured_again_as_a_ready_file(pr
     (ready,) = project.run()["variants"]
     assert (ready["status"], ready["precision"]) == ("ok", "int8")
     assert ready["accuracy"]["cosine"] == pytest.approx(whole["accuracy"]["cosine"], abs=1e-9)
-    assert published(project, ready)[0].read_bytes() == (project / "ready.param").read_bytes()
+    assert published(project, ready)[0].read_bytes() == (project / "ready.param").read_text().encode()
 
 
 PARAM = b"7767517\n2 2\nInput data 0 1 data\nInnerProduct dense 1 1 data y 0=8 2=128\n"
@@ -162,17 +162,25 @@ WEIGHTS = bytes(4) + normal(16, 8).T.tobytes()
         (PARAM, WEIGHTS + bytes(8), "no layer reads the last 8 bytes"),
         (PARAM, b"version https://git-lfs.github.com/spec/v1\n", "net.bin is a Git LFS pointer"),
         (PARAM[:32], WEIGHTS, "it promises 2 layers, and has 1"),
-        (b"\xef\xbb\xbf" + PARAM, WEIGHTS, "byte order mark"),
         (struct.pack("<3i", 7767517, 2, 2), WEIGHTS, "binary .param.bin"),
         (PARAM.replace(b"InnerProduct", b"Focus"), WEIGHTS, "needs Focus (layer dense)"),
     ],
-    ids=["short weights", "long weights", "pointer", "short text", "marked", "binary", "custom layer"],
+    ids=["short weights", "long weights", "pointer", "short text", "binary", "custom layer"],
 )
 def test_a_bad_ready_file_is_named(project, param, weights, message):
     project.write("net.param", param)
     project.write("net.bin", weights)
     project.manifest(model="net.param", runtimes=["ncnn"])
     assert message in project.build(status=2).stderr
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_ready_file_from_windows_is_published_as_a_clean_one(project, encoding):
+    project.write("模型 1/NET.PARAM", PARAM.decode().replace("\n", "\r\n").encode(encoding))
+    project.write("模型 1/NET.BIN", WEIGHTS)
+    project.manifest(model={"source": "模型 1/NET.PARAM", "inputs": {"data": {"shape": [1, 16]}}}, runtimes=["ncnn"])
+    assert published(project, project.run()["variants"][0])[0].read_bytes() == PARAM
 
 
 def test_vulkan_runs_for_real_and_never_falls_back(project):

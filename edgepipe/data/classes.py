@@ -3,26 +3,78 @@
 import collections
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from pathlib import Path
 
-from edgepipe.data.tables import read_text
+from edgepipe.data.tables import DELIMITERS, Row, delimited, read_text
 from edgepipe.engine.task import Json
 from edgepipe.errors import InputError, unknown
 
-_NUMBER = re.compile(r"[0-9]+([.,]0+)?")
+_NUMBER = re.compile(r"[0-9]{1,18}([.,][0-9]{1,18})?([eE]\+?0?[0-9])?")  # numpy.savetxt writes 1.20e+01
+_ID = re.compile(r"([0-9]+)[\s:,].+|.+")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,]000")
+_NAME_HEADER = re.compile(r"(display|class|label|category)[ _-]?name|name|class|label|category", re.IGNORECASE)
+_STRUCTURED = (".json", ".yaml", ".yml", ".pbtxt", ".py", ".xml")
 _IDENTIFIED = re.compile(r"(n\d{8}|\d+)[\s:,]+(.+)")
 
 
 def read_classes(name: str, path: Path) -> list[str]:
-    lines = [line.strip() for line in read_text(name, path).strip().splitlines()]
-    if not lines:
+    text = read_text(name, path, max_mb=16).replace("\N{NO-BREAK SPACE}", " ")
+    lines = [line.strip() for line in text.strip().split("\n")]
+    if lines == [""]:
         raise InputError(f"{name} is empty; write one class name on each line")
+    if name.lower().endswith(_STRUCTURED) or re.match(r"""[{\[]\s*["'\d].*[,:]""", "".join(lines[:2])):
+        raise InputError(f"{name} is no plain list; write one class name on each line, or a CSV of numbers and names")
+    for delimiter in DELIMITERS:
+        if numbered := _from_table(name, delimited(text, delimiter)):
+            return numbered
+    lines = [re.sub(r'^"(.+)"$', r"\1", line) for line in lines]  # as a spreadsheet saves a name with a comma
+    # A bare number is a name, such as a digit.
+    if numbered := _by_number([(_ID.sub(r"\1", line), line) for line in lines if line]):
+        return numbered
     if "" in lines:
-        raise InputError(f"{name}:{lines.index('') + 1}: a blank line would shift every later class; remove or name it")
-    stated = {int(match[1]): line for line in lines if (match := re.match(r"([0-9]+)[\s:,]", line))}
-    if len(stated) == len(lines) and min(stated) <= 1 and max(stated) - min(stated) == len(lines) - 1:
-        return [stated[number] for number in sorted(stated)]  # numbered lines, in any order
+        line = text[: -len(text.lstrip())].count("\n") + lines.index("") + 1
+        raise InputError(f"{name}:{line}: a blank line or a title would shift every later class; remove or name it")
     return lines
+
+
+def _by_number(classes: list[tuple[str, str]]) -> list[str] | None:
+    """Where they count from 0 or 1 without a gap, in any order."""
+    stated = {number: line for cell, line in classes if (number := _number(cell)) is not None}
+    if stated and len(stated) == len(classes) == max(stated) - min(stated) + 1 and min(stated) <= 1:
+        return [stated[number] for number in sorted(stated)]
+    return None
+
+
+def _from_table(file: str, rows: list[Row]) -> list[str] | None:
+    """Numbers beside names, below any title and header."""
+    has_header = False
+    for column in (0, 1):
+        first = next((index for index, row in enumerate(rows) if _number(row.cell(column)) is not None), len(rows))
+        header, body = rows[:first][-1:], rows[first:]
+        named = [index for row in header for index, cell in enumerate(row.cells) if _NAME_HEADER.fullmatch(cell)]
+        named = [index for index in named if index != column][:1]
+        names = [", ".join(filter(None, map(row.cell, named) if named else _but(row, column))) for row in body]
+        numbers = [row.cell(column) for row in body]
+        # One row with a number proves nothing: it may be the name "1,2-diol".
+        if all(names) and len(body) > first * (not named):
+            classes = [(number, f"{_number(number)} {name}") for number, name in zip(numbers, names, strict=True)]
+            if found := _by_number(classes):
+                return found
+        has_header |= bool(named and body)
+    if has_header:
+        raise InputError(f"{file}: each row below the header needs a name, and a number from 0 or 1 on, with no gap")
+    return None
+
+
+def _but(row: Row, column: int) -> list[str]:
+    return row.cells[:column] + row.cells[column + 1 :]
+
+
+def _number(cell: str) -> int | None:
+    """A whole one, however it is written."""
+    value = Decimal(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
+    return int(value) if value is not None and value % 1 == 0 else None
 
 
 def shown_names(classes: list[str]) -> list[str]:
@@ -53,12 +105,16 @@ def class_numbers(labels: list[str], classes: list[str] | None, folders: list[st
         return {"numbers": numbers}
     order = {folder: number for number, folder in enumerate(folders or [])}
     in_order = [order[label] for label in labels] if folders else None
-    if all(map(_NUMBER.fullmatch, labels)):
+    if None not in (numbers := list(map(_number, labels))):
+        # Three decimals are a format only where every label has them.
+        doubtful = list(filter(_THOUSANDS.fullmatch, labels))
+        if doubtful and not all(re.fullmatch(r"\d+[.,]000", label) for label in labels):
+            raise InputError(f'"{doubtful[0]}" could be thousands or decimals; write class numbers with digits alone')
         # Training tools sort folders as text, so that 10 comes before 2.
-        return {"numbers": [int(re.split(r"[.,]", label)[0]) for label in labels], "in_text_order": in_order}
+        return {"numbers": numbers, "in_text_order": in_order}
     if folders and not classes:
         return {"numbers": in_order, "class_count": len(folders)}
-    label = next((label for label in unnamed if not _NUMBER.fullmatch(label)), None)
+    label = next((label for label in unnamed if _number(label) is None), None)
     if label is None:
         raise InputError(f'"{unnamed[0]}" is a number among names; use class names only, or numbers only')
     if _key(label) in _lookup(classes or []):
@@ -69,7 +125,7 @@ def class_numbers(labels: list[str], classes: list[str] | None, folders: list[st
 
 
 def _key(name: str) -> str:
-    return name.casefold().replace("_", " ").strip()
+    return " ".join(name.casefold().replace("_", " ").split())
 
 
 def _lookup(classes: list[str]) -> dict[str, set[int]]:

@@ -76,7 +76,9 @@ def _document(name: str, text: str) -> Json:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        raise InputError(f"{name}:{error.lineno}:{error.colno}: {error.msg}") from None
+        raise InputError(f"{name}:{error.lineno}:{error.colno}: {error.msg}; it must be strict JSON") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{name} is nested too deeply, or holds an endless number; write it again") from None
 
 
 def _places(task: str, file: str, text: str, document: Json, names: Sequence[str]) -> list[Json]:
@@ -96,9 +98,13 @@ def labels_from_table(table: str, text: str, names: Sequence[str]) -> list[str]:
 
 def _label_column(table: str, above: list[Row], matched: list[Row], file_column: int) -> int:
     others = sorted({column for row in matched for column, cell in enumerate(row.cells) if cell} - {file_column})
-    if len(others) <= 1:
-        return others[0] if others else file_column + 1
     for header, row in itertools.product(_LABEL_HEADERS, above):
         if named := [column for column in others if header.fullmatch(row.cell(column))]:
             return named[0]
+    # Where the labels' own column is empty, no other one stands in for it.
+    for header, (column, cell) in itertools.product(_LABEL_HEADERS, enumerate(above[-1].cells if above else ())):
+        if column > file_column and header.fullmatch(cell):
+            return column
+    if len(others) <= 1:
+        return others[0] if others else file_column + 1
     raise InputError(f"{table} has several columns besides the file names; add a header that calls one of them `label`")

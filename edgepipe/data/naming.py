@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 def _parts(path: str) -> list[str]:
-    return unicodedata.normalize("NFC", as_path(path)).casefold().split("/")
+    return unicodedata.normalize("NFC", as_path(path)).replace("\N{NO-BREAK SPACE}", " ").casefold().split("/")
 
 
 class Names:

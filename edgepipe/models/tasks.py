@@ -9,9 +9,10 @@ from edgepipe.engine.task import OUT, Json, Kind, Needs, Output, Process, Task, 
 from edgepipe.engine.tree import Tree
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError, some_of
+from edgepipe.models.caffe.prototxt import read_net
 from edgepipe.models.formats import CAFFE, ONNX, READY_FORMATS, TENSORFLOW, TFLITE, TIMM, format_of
 from edgepipe.models.plugins import PLUGINS
-from edgepipe.sources.local import missing
+from edgepipe.sources.local import missing, spelled_beside
 from edgepipe.sources.source import Scheme, Source
 from edgepipe.sources.tasks import fetch_beside
 
@@ -109,9 +110,14 @@ def plan_conversion(probe: Probe) -> Result:
     inputs = {"model": Output(MODEL_FILE)}
     fetching: list[Task] = []
     if twin := {CAFFE: f"{posixpath.splitext(name)[0]}.caffemodel", TIMM: "model.safetensors"}.get(kind):
-        inputs["weights"], fetching = (
-            (Output(*stated_weights), []) if stated_weights else beside(probe, twin, "; or set `model.weights`")
-        )
+        try:
+            inputs["weights"], fetching = (
+                (Output(*stated_weights), []) if stated_weights else beside(probe, twin, "; or set `model.weights`")
+            )
+        except InputError:
+            if kind == CAFFE:
+                read_net(name, probe.path("model"))  # a solver has no weights, and that is not what is wrong
+            raise
     if kind != CAFFE:
         from edgepipe.models.frameworks.tasks import conversion_tasks
 
@@ -149,6 +155,8 @@ def beside(probe: Probe, relative: str, remedy: str = "") -> tuple[Output, list[
     step_files = {path: Output(*output) for path, output in probe.params["step_outputs"].items()}
     if member := probe.values["found"]["member"]:
         source, step_files = source.inside(member), {}
-    if source.scheme is Scheme.PATH and (reason := missing(source.beside(relative))):
-        raise InputError(f"{source} needs its weights: {reason}{remedy}")
+    if source.scheme is Scheme.PATH:
+        relative = spelled_beside(source, relative)
+        if reason := missing(source.beside(relative)):
+            raise InputError(f"{source} needs its weights: {reason}{remedy}")
     return fetch_beside(source, relative, probe.host.vault, step_files)

@@ -41,6 +41,15 @@ def missing(source: Source) -> str | None:
     return f"no such file or folder: {source.shown}; {hint}"
 
 
+def spelled_beside(source: Source, name: str) -> str:
+    """The file of that name beside it or, where there is none, one whose name differs only in case."""
+    with contextlib.suppress(OSError):
+        names = os.listdir(os.path.dirname(os.path.join(source.location, source.member)))
+        if name not in names:
+            return min((each for each in names if each.lower() == name.lower()), default=name)
+    return name
+
+
 def read(probe: Probe) -> Result:
     source = Source.reveal(probe.params["source"], probe.host.vault)
     path, matches = _matches(source)

@@ -6,16 +6,14 @@ from collections.abc import Iterator
 import onnx
 from onnx import helper
 
-from edgepipe.data.tables import read_text
 from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT
 from edgepipe.errors import InputError, some_of, unknown
 from edgepipe.models.caffe.layer import OPSET, Layer, Net
 from edgepipe.models.caffe.operators import OPERATORS
-from edgepipe.models.caffe.prototxt import Block, parse
+from edgepipe.models.caffe.prototxt import Block, read_net
 from edgepipe.models.caffe.weights import Saved, read_weights, unexplained
-from edgepipe.models.formats import obvious_fault
 from edgepipe.models.frameworks.exporting import how_to_state_shape
 from edgepipe.models.graph import name_every_node
 
@@ -27,16 +25,8 @@ _SCORES_TRAINING = re.compile(r".*loss|accuracy|silence|hdf5output")
 
 
 def import_caffe(context: Context) -> Made:
-    name, path = context.inputs["model"].root, context.path("model")
-    if fault := obvious_fault(name, path):
-        raise fault
-    try:
-        text = read_text(name, path)
-    except InputError:
-        raise InputError(
-            f"{name} is not text, as a prototxt is; if it holds weights, name it as `model.weights`"
-        ) from None
-    root = parse(name, text)
+    name = context.inputs["model"].root
+    root = read_net(name, context.path("model"))
     weights = context.inputs["weights"].root
     importer = _Importer(root, read_weights(weights, context.path("weights")), context.params["shapes"])
     model = importer.convert()
@@ -87,7 +77,7 @@ class _Importer:
                 self._add_layer(block)
         graph = self._net.graph
         if not graph.node:
-            raise self._root.fault("it has no layers; name the network's prototxt, not the solver's")
+            raise self._root.fault("none of its layers computes anything outside training")
         # A blob's name goes to its last value, so that `model.outputs` can cut the net there.
         names: dict[str, str] = {}
         inputs = {value.name for value in graph.input}

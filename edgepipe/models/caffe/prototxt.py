@@ -3,13 +3,17 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypeVar
 
+from edgepipe.data.tables import read_text
 from edgepipe.errors import InputError
+from edgepipe.models.formats import obvious_fault
 
 T = TypeVar("T")
 
 MAX_DEPTH = 32
+MAX_MB = 16
 _TOKEN = re.compile(r"""#.*|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[{}<>\[\]]|[^\s{}<>\[\]:,;#"']+|["']""")
 _CLOSING = {"{": "}", "<": ">", "[": "]"}
 _TRUTH = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
@@ -77,12 +81,31 @@ class Block:
                 yield from value.unread(harmless) if isinstance(value, Block) else ()
 
 
+def read_net(name: str, path: Path) -> Block:
+    if fault := obvious_fault(name, path):
+        raise fault
+    try:
+        text = read_text(name, path, MAX_MB)
+    except InputError as error:
+        raise InputError(f"{error}. If it holds weights, name it as `model.weights`.") from None
+    root = parse(name, text)
+    if root.fields.keys().isdisjoint(("layer", "layers")):
+        nets = [net for key in ("net", "train_net") for net in root.values(key, str)]
+        if nets or not root.fields.keys().isdisjoint(("base_lr", "net_param", "train_net_param")):
+            trained = f"; it trains {nets[0]}" if nets else ""
+            raise InputError(
+                f"{name} is a solver's settings{trained}. Name the network's prototxt, often deploy.prototxt."
+            )
+        raise InputError(f"{name} has no layers; name the network's prototxt, often deploy.prototxt")
+    return root
+
+
 def parse(file: str, text: str) -> Block:
     tokens = (
-        (token, number)
-        for number, line in enumerate(text.splitlines(), 1)
-        for token in _TOKEN.findall(line)
-        if not token.startswith("#")
+        (token[0], number)
+        for number, line in enumerate(text.split("\n"), 1)
+        for token in _TOKEN.finditer(line)
+        if not token[0].startswith("#")
     )
     return _fill(Block(file, 1), tokens, closing="", depth=0)
 

@@ -1,12 +1,12 @@
 """A user's own .param and .bin. ncnn crashes on many damaged files and misreads others, so they are checked first."""
 
-import codecs
 import re
 import shutil
 import struct
 
 import ncnn
 
+from edgepipe.data.tables import read_text
 from edgepipe.engine.context import Context
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT, Json
@@ -15,6 +15,7 @@ from edgepipe.models.formats import obvious_fault, why_unreadable
 from edgepipe.runtimes.ncnn.network import BIN, MAGIC, PARAM, Layer, parse_layers
 from edgepipe.runtimes.ncnn.weights import read_weights
 
+_MAX_MB = 16
 _AGAIN = "export or download it again"
 
 
@@ -31,7 +32,7 @@ def adopt(context: Context) -> Made:
             f"{weights} is cut short, or does not belong to {name}: {error}; {_AGAIN}, or set `model.weights`"
         ) from None
     (context.folder / PARAM).parent.mkdir()
-    shutil.copyfile(context.path("model"), context.folder / PARAM)
+    (context.folder / PARAM).write_bytes(text.encode())  # ncnn reads no byte order mark
     shutil.copyfile(context.path("weights"), context.folder / BIN)
     read = {blob for layer in layers for blob in layer.inputs}
     indices = {layer.inputs[0] for layer in layers if layer.type == "Embed"}
@@ -57,15 +58,13 @@ def _read_param(context: Context, name: str) -> tuple[str, list[Layer]]:
         head = file.read(64)
     if head.startswith(struct.pack("<I", MAGIC)):
         raise InputError(f"{name} is a binary .param.bin, which has lost its blobs' names; name the text .param")
-    if head.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise InputError(f"{name} starts with a byte order mark, which ncnn cannot read; save it as UTF-8 without one")
-    if head.split()[:1] != [str(MAGIC).encode()]:
+    text = read_text(name, context.path("model"), _MAX_MB)
+    if text.split(maxsplit=1)[:1] != [str(MAGIC)]:
         raise why_unreadable(name, context.path("model"), f"an ncnn .param, whose first line is {MAGIC}")
-    content = context.path("model").read_bytes()
-    if re.search(rb"^pnnx\.Input\s", content, re.MULTILINE):
+    if re.search(r"^pnnx\.Input\s", text, re.MULTILINE):
         raise InputError(f"{name} is pnnx's own graph; name the .ncnn.param that pnnx wrote beside it")
     try:
-        layers = parse_layers(text := content.decode())
+        layers = parse_layers(text)
     except ValueError as error:
         raise InputError(f"{name} is cut short or damaged: {error}; {_AGAIN}") from None
     if lacking := [f"{each.type} (layer {each.name})" for each in layers if ncnn.create_layer(each.type) is None]:
