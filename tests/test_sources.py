@@ -1,9 +1,14 @@
 import hashlib
 import zipfile
+from pathlib import Path
 
 import pytest
 import trustme
+from hypothesis import given
+from hypothesis import strategies as st
 from web import CONTENT
+
+from edgepipe.sources.source import parse_source, without_credentials
 
 PIN = hashlib.sha256(CONTENT).hexdigest()
 
@@ -77,3 +82,29 @@ def test_a_local_file_can_be_pinned_and_a_typo_gets_a_suggestion(project):
     assert answer["provenance"]["inputs"]["steps.get.inputs.a"] == {"source": "weights.bin", "sha256": PIN}
     assert "the manifest pins" in fetch(project, {"url": "weights.bin", "sha256": "0" * 64}, 2).stderr
     assert 'did you mean "weights.bin"' in fetch(project, "weigths.bin", 2).stderr
+
+
+schemes = st.sampled_from(["", "https://", "HTTPS://h/", "hf://o/r/", "pypi://a==1/", "step://", "timm://", "ftp://"])
+pieces = st.sampled_from([*"a.@:/?#[ 猫", "..", "%2F", "%00", "%2e%2e"])
+
+
+@given(schemes, st.lists(pieces, max_size=8).map("".join))
+def test_any_source_is_refused_or_has_a_plain_file_name(scheme, rest):
+    try:
+        name = parse_source(scheme + rest, Path(), "shown").file_name
+    except ValueError as error:
+        assert str(error).startswith(("expected", "unknown"))  # noqa: PT017
+    else:
+        assert name not in ("", ".", "..")
+        assert not {"/", "\0"} & set(name)
+
+
+@given(st.sampled_from(["https", "HTTP", "ssh", "socks5"]), st.sampled_from(["me", "me@home", ""]), st.text("X:/?#%'"))
+def test_any_password_is_taken_out_of_a_url(scheme, user, odd):
+    for password in (f"X{odd}X", f"X{odd}@X"):
+        assert without_credentials(f"got {scheme}://{user}:{password}@host/a@b") == f"got {scheme}://host/a@b"
+
+
+@pytest.mark.parametrize("url", ["ssh://pi@board:22", "hf://o/r@v1/f", "https://host:8080/a@2x.png", "adb://[::1]:55"])
+def test_a_url_without_credentials_is_shown_whole(url):
+    assert without_credentials(url) == url

@@ -1,5 +1,6 @@
 """Decodes any photo to upright 8-bit RGB."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,9 @@ from edgepipe.errors import InputError
 # Pillow knows others, but some of those run external programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "AVIF", "GIF", "TIFF", "PPM")
 
+# Pillow warns from half of its limit on, which cameras reach.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
 
 def read_image(path: Path) -> Image.Image:
     try:
@@ -18,7 +22,8 @@ def read_image(path: Path) -> Image.Image:
     except Image.DecompressionBombError:
         raise InputError(f"more than {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels; scale it down") from None
     except UnidentifiedImageError:
-        head = path.read_bytes()[:40]
+        with open(path, "rb") as file:
+            head = file.read(40)
         what = "a Git LFS pointer; run `git lfs pull`" if b"git-lfs" in head else "not an image" if head else "empty"
         raise InputError(f"the file is {what}") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:

@@ -11,6 +11,8 @@ from edgepipe.engine.task import Json
 from edgepipe.errors import InputError
 from edgepipe.runner.tensors import Array, Sample
 
+MAX_VALUES = 500_000_000
+
 
 @dataclass(frozen=True)
 class Input:
@@ -53,6 +55,11 @@ class Input:
 def read_inputs(context: Context) -> list[Input]:
     inputs = []
     for tensor in context.values["inputs"]:
+        if math.prod(tensor["shape"]) > MAX_VALUES:
+            raise InputError(
+                f'input "{tensor["name"]}" {tensor["shape"]}: an input may hold {MAX_VALUES:,} values; '
+                "state a smaller shape under model.inputs"
+            )
         stated = context.params["inputs"].get(tensor["name"], {})
         inputs.append(
             Input(

@@ -1,7 +1,9 @@
 """The chosen files to one file of tensors. Only a few samples are in memory at a time."""
 
 import json
+import math
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from edgepipe.errors import InputError
 from edgepipe.runner.tensors import Sample, write_samples
 
 _MAX_FAULTS = 10
+_SPARE_BYTES = 100_000_000  # an array of the wrong shape is still read, so that the message can name that
 
 Loader = Callable[[str], list[tuple[Sample, Json]]]
 """A file of the tree to its samples, each with what is known of how it was made."""
@@ -103,14 +106,23 @@ def _photo_loader(context: Context, inputs: list[Input], notes: list[str]) -> Lo
 
 
 def _tensor_loader(context: Context, inputs: list[Input]) -> Loader:
-    def load(member: str) -> list[tuple[Sample, Json]]:
-        try:
-            with open(context.path("files", member), "rb") as file:
-                return [(as_sample(np.load(file, allow_pickle=False), inputs), {})]
-        except (ValueError, EOFError, zipfile.BadZipFile):
-            raise InputError("it is damaged, or holds objects; write it with numpy.save or numpy.savez") from None
+    return lambda member: [(read_tensors(context.path("files", member), inputs), {})]
 
-    return load
+
+def read_tensors(path: Path, inputs: list[Input]) -> Sample:
+    size = path.stat().st_size
+    try:
+        with open(path, "rb") as file:
+            if file.read(2) == b"PK":
+                size = sum(each.file_size for each in zipfile.ZipFile(file).infolist())
+            if size > _SPARE_BYTES + sum(8 * math.prod(each.shape) for each in inputs):
+                raise InputError(
+                    f"it holds {size / 1e6:,.0f} MB, far more than the model takes; save one sample a file"
+                )
+            file.seek(0)
+            return as_sample(np.load(file, allow_pickle=False), inputs)
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error):  # a header may promise any size
+        raise InputError("it is damaged, or holds objects; write it with numpy.save or numpy.savez") from None
 
 
 def _function_loader(context: Context, inputs: list[Input]) -> Loader:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 import networkx as nx
 
 from edgepipe.errors import unknown
-from edgepipe.manifest.nodes import Keys, Node, Problem, Table, follow, problem_at
+from edgepipe.manifest.nodes import MAX_PROBLEMS, Keys, Node, Problem, Table, follow, problem_at
 from edgepipe.manifest.ready import ready_format
 from edgepipe.manifest.schema import Manifest
 from edgepipe.runtimes.registry import find_runtime, runtime_names
@@ -23,7 +23,8 @@ Found = Iterator[tuple[Keys, str]]
 
 def cross_check(manifest: Manifest, nodes: Table) -> list[Problem]:
     checks = (_sections, _commands, _step_sources, _step_cycles, _metrics, _sdks)
-    return [problem_at(nodes, keys, message) for check in checks for keys, message in check(manifest, nodes)]
+    found = itertools.islice((each for check in checks for each in check(manifest, nodes)), MAX_PROBLEMS + 1)
+    return [problem_at(nodes, keys, message) for keys, message in found]
 
 
 def written_at(nodes: Table, *keys: str) -> Node:

@@ -1,6 +1,7 @@
 """Joins a manifest with what it extends, a pipeline's overrides, the local override file and --set."""
 
 import csv
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,12 +21,12 @@ from edgepipe.manifest.nodes import (
     table,
     text,
 )
-from edgepipe.manifest.parser import parse, parse_file
+from edgepipe.manifest.parser import MAX_DEPTH, parse, parse_file
 from edgepipe.manifest.variables import Variables
 
 LOCAL_FILE = "edgepipe.local.yaml"
 _LOCAL_KEYS = ("devices", "sdks")
-_MAX_EXTENDS = 32
+MAX_EXTENDS = 100  # in all, since files that each name two would double at every level
 
 SHORT_FORMS: dict[Keys, str] = {
     ("model",): "source",
@@ -55,11 +56,12 @@ def _keys_set(layer: Table) -> Iterator[str]:
         yield from (f"{key}.{inner}" for inner in _keys_set(value)) if isinstance(value, Table) else [str(key)]
 
 
-def read_with_parents(
-    path: Path, variables: Variables, problems: list[Problem], children: tuple[Path, ...] = ()
-) -> Table:
-    root = parse_file(path, problems)
-    chain = (*children, path)
+def read_with_parents(path: Path, variables: Variables, problems: list[Problem]) -> Table:
+    return _extended((path,), variables, problems, itertools.count(1))
+
+
+def _extended(chain: tuple[Path, ...], variables: Variables, problems: list[Problem], count: Iterator[int]) -> Table:
+    root = parse_file(path := chain[-1], problems)
     base = table([], root.mark)
     extends = root.get("extends")
     for name in extends if isinstance(extends, Items) else [extends] if extends is not None else []:
@@ -70,10 +72,10 @@ def read_with_parents(
             fault = f"no such file: {parent}"
         elif any(parent.samefile(child) for child in chain):
             fault = "these files extend each other: " + " -> ".join(map(str, (*chain, parent)))
-        elif len(chain) >= _MAX_EXTENDS:
-            fault = f"a chain may hold {_MAX_EXTENDS} files"
+        elif next(count) > MAX_EXTENDS:
+            fault = f"a manifest may extend {MAX_EXTENDS} files in all"
         else:
-            base = _merge_tables(base, read_with_parents(parent, variables, problems, chain), ())
+            base = _merge_tables(base, _extended((*chain, parent), variables, problems, count), ())
             continue
         raise ManifestError([*problems, Problem(name.mark, f"extends: {fault}")])
     root.pop("extends", None)
@@ -109,6 +111,8 @@ def _parse_setting(setting: str, problems: list[Problem]) -> Table:
 def nested(dotted_key: str, node: Node) -> Table:
     assert isinstance(dotted_key, Text)
     first, *rest = _split(dotted_key)
+    if len(rest) > MAX_DEPTH:
+        raise ManifestError([Problem(dotted_key.mark, f"nested more than {MAX_DEPTH} levels deep")])
     for key in reversed(rest):
         node = table([(key, node)], dotted_key.mark)
     return table([(first, node)], dotted_key.mark)

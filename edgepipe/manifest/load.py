@@ -49,11 +49,12 @@ def complete(
     root, keys = overridden(path, root, overlays, settings, problems)
     nodes = variables.expand_all(root)
     assert isinstance(nodes, Table)
-    manifest = _salvage(nodes, variables, problems)
-    problems += cross_check(manifest, nodes)
-    variants = expand_variants(manifest, nodes, problems)
-    if problems:
-        raise ManifestError(problems)
+    with variables.hidden_from_errors():
+        manifest = _salvage(nodes, variables, problems)
+        problems += cross_check(manifest, nodes)
+        variants = expand_variants(manifest, nodes, problems)
+        if problems:
+            raise ManifestError(problems)
     name = manifest.name or name_from(path.stem)
     return Loaded(
         path,

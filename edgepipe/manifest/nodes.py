@@ -9,6 +9,9 @@ from edgepipe.errors import InputError
 
 Keys = tuple[str | int, ...]
 
+MAX_PROBLEMS = 100
+"""Placing and wording one takes a search, so no check goes on far past this."""
+
 
 class Origin(NamedTuple):
     name: str  # as shown in messages
@@ -108,6 +111,5 @@ def problem_at(root: Table, keys: Keys, message: str, on_key: bool = False) -> P
 class ManifestError(InputError):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = sorted(set(problems), key=lambda problem: (problem.mark, problem.message))
-        shown = [str(problem) for problem in self.problems[:100]]
-        rest = [f"and {len(self.problems) - 100} more"] if len(self.problems) > 100 else []
-        super().__init__("\n".join(shown + rest))
+        shown = [str(problem) for problem in self.problems[:MAX_PROBLEMS]]
+        super().__init__("\n".join(shown + ["and more"] * (len(self.problems) > MAX_PROBLEMS)))

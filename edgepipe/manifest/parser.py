@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 
 from edgepipe.errors import InputError
 from edgepipe.manifest.nodes import (
+    MAX_PROBLEMS,
     ManifestError,
     Mark,
     Node,
@@ -22,13 +24,17 @@ from edgepipe.manifest.nodes import (
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 64
-MAX_NODES = 1_000_000  # with aliases expanded
+MAX_NODES = 1_000_000  # like the two above, with aliases expanded
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _QUOTE = "put the value in single quotes"
+_LOOKALIKES = {
+    "\u00a0": "a no-break space, as from a web page",
+    "\u3000": "a full-width space",
+    "\uff1a": "a full-width colon",
+}
 _HINTS = {
     "\t": "indent with spaces, not tabs",
-    "\u00a0": "this line has a no-break space, as from a web page; type a plain one",
     "```": "remove this line, which belongs to Markdown",
     "{{": f"{_QUOTE} if it starts with {{{{",
     "*": f"{_QUOTE} if it starts with *",
@@ -65,17 +71,33 @@ def parse(content: bytes, origin: Origin, problems: list[Problem]) -> Node:
     except yaml.MarkedYAMLError as error:
         assert error.problem_mark
         mark = Mark(origin, error.problem_mark.line + 1, error.problem_mark.column + 1)
-        line = "".join(content.decode(errors="replace").splitlines()[mark.line - 1 : mark.line])
-        hint = next((f"; {hint}" for sign, hint in _HINTS.items() if sign in line), "")
+        hint = next(_hints(content.decode(errors="replace").splitlines(), mark.line), "")
         message = " ".join(filter(None, (error.problem, error.context))) + hint
     raise ManifestError([*problems, Problem(mark, message)])
+
+
+def _hints(lines: list[str], at: int) -> Iterator[str]:
+    # YAML takes a key with a wrong colon or space for text, and stumbles only on the next line.
+    for number, line in list(enumerate(lines, 1))[max(0, at - 2) : at]:
+        code = line.partition("#")[0]
+        yield from (
+            f"; line {number} has {what}; type a plain one" for sign, what in _LOOKALIKES.items() if sign in code
+        )
+    yield from (f"; {hint}" for sign, hint in _HINTS.items() if sign in "".join(lines[at - 1 : at]))
+
+
+class _Anchor(NamedTuple):
+    node: Node
+    nodes: int
+    characters: int
+    levels: int
 
 
 class _Builder:
     def __init__(self, events: Iterator[yaml.Event], origin: Origin, problems: list[Problem]) -> None:
         self._events, self._origin, self._problems = events, origin, problems
-        self._anchors: dict[str, tuple[Node, int]] = {}
-        self._nodes = 0
+        self._anchors: dict[str, _Anchor] = {}
+        self._nodes = self._characters = self._deepest = 0
 
     def document(self) -> Node:
         roots = [self._node(event, 0) for event in self._events if isinstance(event, yaml.NodeEvent)]
@@ -86,15 +108,13 @@ class _Builder:
 
     def _node(self, event: yaml.Event, depth: int) -> Node:
         mark = self._mark(event)
-        before = self._nodes
-        self._nodes += 1
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(str(event.anchor), mark, depth)
+        nodes, characters, deepest, self._deepest = self._nodes, self._characters, self._deepest, depth
+        self._grow(mark, 1, len(getattr(event, "value", "")), depth)
         node: Node
         if isinstance(event, yaml.ScalarEvent):
             node = None if not event.style and event.value in _NULLS else text(event.value, mark)
-        elif isinstance(event, yaml.AliasEvent):
-            return self._alias(str(event.anchor), mark)
-        elif depth >= MAX_DEPTH:
-            raise self._fatal(mark, f"nested more than {MAX_DEPTH} levels deep")
         elif isinstance(event, yaml.SequenceStartEvent):
             node = items([self._node(each, depth + 1) for each in self._until_end()], mark)
         else:
@@ -104,17 +124,30 @@ class _Builder:
                 Problem(mark, f"YAML tags such as {tag} have no meaning here; remove it, or {_QUOTE}")
             )
         if anchor := getattr(event, "anchor", None):
-            self._anchors[anchor] = (node, self._nodes - before)
+            self._anchors[anchor] = _Anchor(
+                node, self._nodes - nodes, self._characters - characters, self._deepest - depth
+            )
+        self._deepest = max(self._deepest, deepest)
         return node
 
-    def _alias(self, anchor: str, mark: Mark) -> Node:
+    def _alias(self, anchor: str, mark: Mark, depth: int) -> Node:
         if anchor not in self._anchors:
             raise self._fatal(mark, f"*{anchor} needs a complete &{anchor} above it, and cannot be inside it")
-        node, size = self._anchors[anchor]
-        self._nodes += size
-        if self._nodes > MAX_NODES:
-            raise self._fatal(mark, f"aliases expand to more than {MAX_NODES:,} values")
+        node, nodes, characters, levels = self._anchors[anchor]
+        self._grow(mark, nodes, characters, depth + levels)
         return node
+
+    def _grow(self, mark: Mark, nodes: int, characters: int, depth: int) -> None:
+        self._nodes += nodes
+        self._characters += characters
+        self._deepest = max(self._deepest, depth)
+        if depth > MAX_DEPTH:
+            raise self._fatal(mark, f"nested more than {MAX_DEPTH} levels deep")
+        if self._nodes > MAX_NODES or self._characters > MAX_BYTES:
+            what = "aliases expand to" if self._anchors else "it holds"
+            raise self._fatal(mark, f"{what} more than {MAX_NODES:,} values or {MAX_BYTES >> 20} MB")
+        if len(self._problems) > MAX_PROBLEMS:
+            raise ManifestError(self._problems)
 
     def _table(self, mark: Mark, depth: int) -> Table:
         node = table([], mark)

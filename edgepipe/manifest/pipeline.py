@@ -19,6 +19,8 @@ from edgepipe.manifest.nightly import Regression, Schedule, ScheduleField
 from edgepipe.manifest.nodes import Items, ManifestError, Node, Problem, Table, Text, problem_at, table
 from edgepipe.manifest.validation import validate
 from edgepipe.manifest.variables import Variables
+from edgepipe.manifest.variants import MAX_VARIANTS
+from edgepipe.sources.source import without_credentials
 
 MAX_EXPERIMENTS = 1000
 
@@ -31,8 +33,10 @@ class Pipeline(Section):
     manifests: OneOrMore[str] = Field(description="Files or globs.")
     set: dict[str, Any] = Field({}, description="Overrides for all of them. A key may be dotted.")
     matrix: dict[str, Any] = Field({}, description="For each dotted key, a list of values, or values by name.")
-    regression: Regression = Field(default_factory=Regression)
-    schedule: ScheduleField = Field(default_factory=Schedule)
+    regression: Regression = Field(default_factory=Regression, description="Merged into each manifest.")
+    schedule: ScheduleField = Field(
+        default_factory=Schedule, description="For unattended runs. The manifests' own do not count."
+    )
 
 
 @dataclass(frozen=True)
@@ -57,9 +61,10 @@ def load_suite(path: Path, settings: Sequence[str] = ()) -> Suite:
         return Suite(path, loaded.name, [loaded], is_pipeline=False)
     expanded = variables.expand_all(root)
     assert isinstance(expanded, Table)
-    pipeline, found = validate(Pipeline, expanded, expanded)
-    if problems or pipeline is None:
-        raise ManifestError([*problems, *(problem for _, problem in found)])
+    with variables.hidden_from_errors():
+        pipeline, found = validate(Pipeline, expanded, expanded)
+        if problems or pipeline is None:
+            raise ManifestError([*problems, *(problem for _, problem in found)])
     name = pipeline.name or name_from(path.stem)
     experiments = list(_experiments(name, root, expanded, settings))
     names = [name, *(each.name for each in experiments)]
@@ -78,6 +83,7 @@ def _experiments(name: str, root: Table, expanded: Table, settings: Sequence[str
     # When a manifest runs alone is nothing to the pipeline.
     shared = [table([("schedule", None)], root.mark), *itertools.starmap(nested, stated.items())]
     shared.append(table([(key, root[key]) for key in root if key in ("regression", "schedule")], root.mark))
+    variants = 0
     for file, choices in itertools.product(files, itertools.product(*axes)):
         problems: list[Problem] = []
         variables = Variables()
@@ -86,6 +92,9 @@ def _experiments(name: str, root: Table, expanded: Table, settings: Sequence[str
             raise ManifestError([problem_at(root, ("manifests",), f"{file} is a pipeline; list its manifests")])
         overlays = [*shared, *(overlay for _, overlay in choices)]
         loaded = complete(file, own, settings, variables, problems, overlays)
+        if (variants := variants + len(loaded.variants)) > MAX_VARIANTS:
+            message = f"a pipeline may hold {MAX_VARIANTS:,} variants in all; shorten the lists"
+            raise ManifestError([problem_at(root, ("matrix",), message)])
         yield replace(loaded, name="-".join([loaded.name, *(label for label, _ in choices)]), pipeline=name)
 
 
@@ -120,6 +129,6 @@ def _choices(root: Table, key: str, values: Node) -> list[_Choice]:
 
 def _label(value: Text) -> str:
     """Of a file, its stem."""
-    name = posixpath.basename(value.rstrip("/"))
+    name = posixpath.basename(without_credentials(value).rstrip("/"))
     stem, suffix = posixpath.splitext(name)
     return name_from(stem if suffix[1:].isalpha() else name)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from edgepipe.errors import unknown
-from edgepipe.manifest.nodes import Keys, Problem, Table, Text, problem_at
+from edgepipe.manifest.nodes import MAX_PROBLEMS, Keys, ManifestError, Problem, Table, Text, problem_at
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -33,6 +33,8 @@ def validate(model: type[M], data: object, root: Table, at: Keys = ()) -> tuple[
         return model.model_validate(data), []
     except ValidationError as failure:
         errors = failure.errors(include_url=False)
+    is_flood = len(errors) > 2 * MAX_PROBLEMS  # two may be one mistake
+    errors = errors[: 2 * MAX_PROBLEMS + 1]
     # A misspelt key is one mistake, not an unknown key and a missing one.
     meant = {(*error["loc"][:-1], _describe(model, error)) for error in errors if error["type"] == "extra_forbidden"}
     found = []
@@ -44,6 +46,8 @@ def validate(model: type[M], data: object, root: Table, at: Keys = ()) -> tuple[
             continue
         on_key = error["type"] == "extra_forbidden" or "[key]" in keys
         found.append((keys, problem_at(root, keys, _describe(model, error), on_key)))
+    if is_flood:
+        raise ManifestError(problem for _, problem in found)
     return None, found
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from edgepipe.errors import InputError, some_of, unknown
 from edgepipe.manifest.checks import unknown_steps, written_keys
-from edgepipe.manifest.nodes import Keys, Problem, Table, problem_at
+from edgepipe.manifest.nodes import MAX_PROBLEMS, Keys, ManifestError, Problem, Table, problem_at
 from edgepipe.manifest.patterns import matches
 from edgepipe.manifest.ready import Ready, ready_format
 from edgepipe.manifest.schema import Gates, Manifest, Quantize, RuntimeEntry
@@ -53,7 +53,10 @@ def expand_variants(
         ready = Ready("", kind, None, frozenset(), imported=False)
 
     def report(keys: Keys, message: str) -> None:
-        problems.append(problem_at(nodes, keys, message))
+        if (problem := problem_at(nodes, keys, message)) not in problems:
+            problems.append(problem)
+        if len(problems) > MAX_PROBLEMS:
+            raise ManifestError(problems)
 
     for label, entry in manifest.runtimes.items():
         at: Keys = ("runtimes", label)

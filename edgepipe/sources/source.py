@@ -39,11 +39,12 @@ class Source:
     def file_name(self) -> str:
         path = unquote(urlsplit(self.location).path) if self.scheme is Scheme.HTTPS else self.member
         name = posixpath.basename(path.rstrip("/"))
-        return "download" if name in ("", ".", "..") else name
+        return "download" if name in ("", ".", "..") or "\0" in name else name
 
     def beside(self, relative: str, where: str = "") -> Self:
         """A file that this one names: a model's weights, or an entry of a list."""
-        shown = posixpath.join(posixpath.dirname(self.shown), relative)
+        folder, name = posixpath.split(self.shown)
+        shown = posixpath.join(f"{self.shown}/.." if "${" in name else folder, relative)  # a variable may hold folders
         other = dataclasses.replace(self, shown=shown, sha256=None, where=where or self.where)
         if self.scheme is Scheme.HTTPS:
             return dataclasses.replace(other, location=urljoin(self.location, quote(relative)))
@@ -81,6 +82,8 @@ _FORMS = {
     Scheme.STEP: (r"([^/]+/[^/]+)/?(.*)", "step://STEP/OUTPUT"),
 }
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_PASSWORD = re.compile(r"://[^\s/:\[]*:(?!\d+/)\S{0,1000}?@(?:[^/\s]*@)?")  # which may hold / and @; a port is none
+_WEB_URL = re.compile(r"""(https?://)(?:[^/?\s]*@)?([^?\s]*)(?:\?[^\s'"]*)?""", re.IGNORECASE)
 
 
 def parse_source(text: str, folder: Path, shown: str, sha256: str | None = None, where: str = "") -> Source:
@@ -90,10 +93,9 @@ def parse_source(text: str, folder: Path, shown: str, sha256: str | None = None,
     scheme, separator, rest = text.partition("://")
     if not separator or "/" in scheme or "${" in text:  # an unset variable fails later, and only if it is needed
         return Source(Scheme.PATH, str(folder), os.path.expanduser(text), shown, sha256, where)
-    if scheme in ("http", "https"):
-        host = urlsplit(text).hostname
-        if not host:
-            raise ValueError("expected https://HOST/PATH")
+    if (scheme := scheme.lower()) in ("http", "https"):
+        if not (host := _host(text)):
+            raise ValueError("expected https://HOST/PATH; in a password, write / as %2F, ? as %3F and # as %23")
         if scheme == "http" and not sha256 and host not in _LOOPBACK:
             raise ValueError("anyone on the way can change an http download; use https, or {url: …, sha256: …}")
         return Source(Scheme.HTTPS, text, "", shown, sha256, where)
@@ -110,5 +112,16 @@ def parse_source(text: str, folder: Path, shown: str, sha256: str | None = None,
     return Source(Scheme(scheme), match[1], match[2], shown, sha256, where)
 
 
+def _host(url: str) -> str | None:
+    try:
+        parts = urlsplit(url)
+        return parts.hostname if parts.port != 0 else None
+    except ValueError:  # its message may hold the password
+        return None
+
+
 def without_credentials(value: str) -> str:
-    return re.sub(r"(https?://)(?:[^/@\s]*@)?([^?\s]*)(?:\?[^\s'\"]*)?", r"\1\2", value) if "://" in value else value
+    """Of any URL in it, the password. Of one for the web, also the user and the query, where tokens go."""
+    if "://" not in value:
+        return value
+    return _WEB_URL.sub(r"\1\2", _PASSWORD.sub("://", value))

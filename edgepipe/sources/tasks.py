@@ -5,7 +5,7 @@ import dataclasses
 from edgepipe.engine.task import Json, Kind, Needs, Output, Task, Value, distinct_id
 from edgepipe.engine.tree import digest_of
 from edgepipe.engine.vault import Vault
-from edgepipe.lock import COMMIT, REVISIONS
+from edgepipe.lock import BESIDE, COMMIT, REVISIONS
 from edgepipe.lock.entries import noting, pinnable
 from edgepipe.sources.source import Scheme, Source
 
@@ -59,7 +59,7 @@ def fetch_beside(
 ) -> tuple[Output, list[Task]]:
     """Fetch a file that `source` names. A step's other outputs count as lying beside each of them."""
     output, tasks = (step_files[relative], []) if relative in step_files else fetch(source.beside(relative), vault)
-    return output, [*tasks, noting(f"beside the model: {relative}", output)]
+    return output, [*tasks, noting(BESIDE + relative, output)]
 
 
 def _download(source: Source, vault: Vault, hints: Json, after: tuple[str, ...]) -> list[Task]:
@@ -67,6 +67,8 @@ def _download(source: Source, vault: Vault, hints: Json, after: tuple[str, ...])
     values, first = {}, []
     if source.scheme is Scheme.HF and not COMMIT.fullmatch(revision):
         name = f"hf://{repository}@{revision or 'main'}"
+        if "${" in source.shown:
+            name = f"hf://{digest_of(name)[:16]}"  # the lock file must not show a variable's value
         resolver = Task(f"resolve {name}", f"{__package__}.download:find_commit", params={"of": name}, hints=hints)
         first = [pinnable(REVISIONS, name, dataclasses.replace(resolver, after=after))]
         values = {"commit": Value(first[0].id)}
