@@ -89,7 +89,7 @@ def test_inspect(project):
 
 
 def test_schema_is_json(project):
-    assert "runtimes" in project.cli("schema")["properties"]
+    assert "runtimes" in project.cli("schema")["$defs"]["Manifest"]["properties"]
 
 
 def test_cache_reports_verifies_and_drops_the_least_recently_used(project):

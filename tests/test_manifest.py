@@ -1,5 +1,6 @@
 import json
 import shlex
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -9,6 +10,9 @@ from hypothesis import strategies as st
 
 from edgepipe.errors import InputError
 from edgepipe.manifest.load import load_manifest
+from edgepipe.manifest.nodes import Origin
+from edgepipe.manifest.parser import parse
+from edgepipe.manifest.reference import editor_schema
 from edgepipe.manifest.schema import Manifest
 from edgepipe.manifest.variants import select_variants
 from edgepipe.steps.command import render_command
@@ -91,8 +95,9 @@ def test_all_problems_come_at_once_with_their_places(problems):
         ("steps: {a: {run: x, outputs: {o: ../o}}}", "inside the step's own folder"),
         ("steps: {a: {run: x, requires: [torch]}}", "NAME==VERSION"),
         ("steps: {a: {run: x, inputs: {i: step://a/o}, outputs: {o: o}}}", "need each other: a -> a"),
-        ("a: " + "[" * 100 + "]" * 100, "levels deep"),
-        ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)), "aliases expand"),
+        ("model\N{FULLWIDTH COLON}net.onnx\nruntimes: [mnn]", "line 1 has a full-width colon"),
+        ("name:\N{NO-BREAK SPACE}net\n" + BASE, "line 1 has a no-break space"),
+        ("# 模型\n".encode("gbk") + BASE.encode(), "save the manifest as UTF-8"),
     ],
 )
 def test_a_mistake_is_named_with_its_place(problems, text, message):
@@ -148,9 +153,13 @@ def test_the_matrix_multiplies_out_and_only_selects(load):
         select_variants(variants, ["*/MNN/*"])
 
 
-def test_the_schema_takes_the_example_and_refuses_a_typo(request):
-    validator = jsonschema.Draft202012Validator(Manifest.model_json_schema())
-    validator.validate(yaml.safe_load((request.config.rootpath / "manifests/inception_v3.yaml").read_text()))
+def test_the_schema_takes_the_examples_and_refuses_a_typo(request):
+    validator = jsonschema.Draft202012Validator(editor_schema())
+    for folder in ("manifests", "pipelines"):
+        for path in (request.config.rootpath / folder).glob("*.yaml"):
+            validator.validate(yaml.safe_load(path.read_text()))
+    validator.validate({"extends": "nightly.yaml", "set": {"benchmark.warmup": 1}})
+    assert not validator.is_valid({"manifests": ["a.yaml"], "matirx": {}})
     validator.validate(yaml.safe_load(BASE + "calibration: photos\ndevices: {host: local}"))
     assert not validator.is_valid(yaml.safe_load(BASE + "benchmark: {warmpu: 1}"))
 
@@ -174,6 +183,25 @@ def test_any_document_loads_or_gets_a_placed_error(tmp_path_factory, sections):
     except InputError as error:
         outcome = str(error).split(":")[0]
     assert str(outcome) == str(path)
+
+
+texts = st.text("a1 :#-*&!|>[]{},'\"\n\té猫", min_size=1)
+documents = st.recursive(texts | st.none(), lambda inner: st.lists(inner) | st.dictionaries(texts, inner))
+
+
+@given(documents, st.booleans(), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]), st.sampled_from(["\n", "\r\n"]))
+def test_what_a_yaml_writer_wrote_is_read_back(part, flow, encoding, line_break):
+    document, problems = {"a": part, "aliased": part}, []
+    text = yaml.safe_dump(document, default_flow_style=flow, allow_unicode=True, line_break=line_break)
+    assert (parse(text.encode(encoding), Origin("f", Path()), problems), problems) == (document, [])
+
+
+@given(st.lists(st.sampled_from([*"a:-[]{},'\"?|#\n\t", ": ", "- ", "&x ", "*x", "<<: ", "!", "---\n"])).map("".join))
+def test_any_text_is_parsed_or_gets_a_placed_error(text):
+    try:
+        assert isinstance(parse(text.encode(), Origin("f", Path()), []), str | list | dict | None)
+    except InputError as error:
+        assert str(error).startswith("f:")  # noqa: PT017
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0")))

@@ -116,13 +116,15 @@ def _kind(found: Any) -> str:
 
 
 @click.command()
+@click.option("--markdown", is_flag=True, help="Print the manual's page of every key instead.")
 @json_option
-def schema() -> None:
-    """Print the manifest's JSON Schema, for editors."""
-    from edgepipe.manifest.schema import Manifest
+def schema(markdown: bool) -> None:
+    """Print the JSON Schema of manifests and pipelines, for editors."""
+    from edgepipe.manifest.reference import editor_schema, reference_page
 
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    click.echo(json.dumps(dialect | Manifest.model_json_schema(), indent=2))
+    if markdown and wants_json():
+        raise click.UsageError("choose --markdown or --json")
+    click.echo(reference_page() if markdown else json.dumps(editor_schema(), indent=2), nl=not markdown)
 
 
 COMMANDS = (init, inspect, schema)

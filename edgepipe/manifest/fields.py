@@ -95,8 +95,8 @@ def _source(given: Any) -> Source:
 
 
 class _PinnedSource(Section):
-    url: str
-    sha256: str | None = None
+    url: str = Field(description="Any source that is one file.")
+    sha256: str | None = Field(None, description="As `sha256sum` prints it.")
 
 
 SourceField = Annotated[Source, PlainValidator(_source, json_schema_input_type=str | _PinnedSource)]

@@ -22,8 +22,8 @@ class Regression(Section):
     min_change_ms: float = Field(0.02, ge=0, description="The same in milliseconds. A change must pass both.")
     false_alarms: float = Field(0.01, ge=1e-6, le=0.2, description="The share of runs that may alarm by chance.")
     window: int = Field(30, ge=1, le=100, description="How many earlier runs make the rolling baseline.")
-    max_cosine_drop: Share = 0.005
-    max_agreement_drop: Share = 0.03
+    max_cosine_drop: Share = Field(0.005, description="From the last accepted run, and from the pinned one.")
+    max_agreement_drop: Share = Field(0.03, description="The same. Two samples never count.")
     max_metric_drop: float = Field(0.02, ge=0, description="As a share of the baseline's score.")
 
 
@@ -49,7 +49,9 @@ def _cron(given: str) -> str:
 
 
 class Schedule(Section):
-    cron: Annotated[str, AfterValidator(_cron)] = Field("0 2 * * *", description='Or a time of day, as "02:00".')
+    cron: Annotated[str, AfterValidator(_cron)] = Field(
+        "0 2 * * *", description="The five fields of cron, or a time of day such as 02:00."
+    )
     max_cache: ByteSize = Field(ByteSize(20_000_000_000), description="An unattended run prunes the cache to this.")
     webhook: Annotated[str, matching(r"(?s)https?://\S+|.*\$\{.*|", "a URL")] | None = Field(
         None, description="An unattended run posts its summary there. Write it as ${NAME}, since it is a secret."

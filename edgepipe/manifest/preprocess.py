@@ -6,14 +6,18 @@ from pydantic import Field, model_validator
 
 from edgepipe.manifest.fields import FunctionField, OneOrMore, Section, ShortForm
 
-Size = Annotated[OneOrMore[Annotated[int, Field(ge=1, le=16384)]], Field(description="One number, or [height, width].")]
+Size = OneOrMore[Annotated[int, Field(ge=1, le=16384)]]
 PerChannel = OneOrMore[float]
 
 
 class Resize(Section):
-    mode: Literal["stretch", "short_side", "letterbox"] = "stretch"
-    size: Size | None = None
-    interpolation: Literal["nearest", "bilinear", "bicubic", "area", "lanczos"] = "bilinear"
+    mode: Literal["stretch", "short_side", "letterbox"] = Field(
+        "stretch", description="`short_side` then keeps the middle, and `letterbox` adds bars."
+    )
+    size: Size | None = Field(None, description="One number, or [height, width]. Default: the model's.")
+    interpolation: Literal["nearest", "bilinear", "bicubic", "area", "lanczos"] = Field(
+        "bilinear", description="As Pillow does them."
+    )
     pad: int = Field(114, ge=0, le=255, description="The grey of a letterbox's bars.")
 
     @model_validator(mode="after")
@@ -36,13 +40,19 @@ def _resize_schema(full: Any) -> Any:
 
 
 class Preprocess(Section):
-    resize: Annotated[Resize, ShortForm(_resize, _resize_schema)] = Field(default_factory=Resize)
-    crop: Size | None = None
+    resize: Annotated[Resize, ShortForm(_resize, _resize_schema)] = Field(
+        default_factory=Resize, description="How the photo is scaled."
+    )
+    crop: Size | None = Field(
+        None, description="The middle to keep, which must be the model's size. One number, or [height, width]."
+    )
     color: Literal["rgb", "bgr", "gray"] | None = Field(None, description="Default: rgb, or gray for one channel.")
     mean: PerChannel = Field([0.0], description="(pixel - mean) / std on 0-255 pixels, in the order of `color`.")
-    std: PerChannel = [1.0]
+    std: PerChannel = Field([1.0], description="One number, or one for each channel, as for `mean`.")
     transpose: bool = Field(False, description="Swaps rows and columns at the end, for a model from MATLAB.")
-    function: FunctionField | None = Field(None, description="Instead of the rest: a file in, {input name: array} out.")
+    function: FunctionField | None = Field(
+        None, description="Instead of the rest, as FILE:FUNCTION: a file in, `{input name: array}` out."
+    )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -32,23 +32,37 @@ VariableName = Annotated[str, matching(r"[A-Za-z_]\w*", "the name of an environm
 
 class Step(Section):
     run: str = Field(
-        min_length=1, description="A shell command. It can use {{ inputs.NAME }}, {{ outputs.NAME }} and {{ python }}."
+        min_length=1,
+        description="For `sh -e`, in a private, empty folder. Its `{{ … }}` values are quoted for you.",
     )
-    inputs: dict[Name, SourceField] = Field({}, description="The files and folders that it reads.")
-    outputs: dict[Name, InnerPath] = Field({}, description="What it writes. A name that ends in / is made as a folder.")
-    requires: OneOrMore[Requirement] | None = Field(None, description="Packages for a Python environment of its own.")
-    env: dict[VariableName, str] = Field({}, description="Environment variables.")
+    inputs: dict[Name, SourceField] = Field(
+        {}, description="What it reads. It gets copies, and only these are watched for changes."
+    )
+    outputs: dict[Name, InnerPath] = Field(
+        {}, description="The files or folders that it must write. A name that ends in / is made as a folder first."
+    )
+    requires: OneOrMore[Requirement] | None = Field(
+        None, description="Packages as NAME==VERSION, for a Python environment of its own."
+    )
+    env: dict[VariableName, str] = Field(
+        {},
+        description="Besides these it sees only `PATH`, proxy and certificate settings, and a private `HOME`.",
+    )
     cache: bool = Field(True, description="False runs it every time.")
     cores: Count = Field(1, description="How many cores it keeps busy.")
-    memory_mb: int = Field(0, ge=0, description="How much memory it needs.")
+    memory_mb: int = Field(0, ge=0, description="How much memory it needs, for scheduling.")
 
 
 class ModelInput(Section):
-    shape: list[Count] | None = Field(None, description="Fixes what the model leaves open.")
+    shape: list[Count] | None = Field(
+        None, description="Fixes open axes. An open first axis is the batch, and defaults to 1."
+    )
     layout: Literal["nchw", "nhwc", "NCHW", "NHWC"] | None = Field(None, description="Default: found from the shape.")
-    range: tuple[float, float] | None = Field(None, description="The lowest and the highest random value.")
+    range: tuple[float, float] | None = Field(
+        None, description="The lowest and the highest random value. Default: that of `preprocess`, or by the type."
+    )
     value: OneOrMore[float] | None = Field(None, description="The same for every sample: one number, or all of them.")
-    preprocess: Preprocess | None = Field(None, description="How a photo becomes this input.")
+    preprocess: Preprocess | None = Field(None, description="How a photo becomes this input, where there are several.")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -62,14 +76,20 @@ class ModelInput(Section):
 
 
 class Model(Section):
-    source: SourceField
+    source: SourceField = Field(description="A model's file, or a folder with one.")
     format: Format | None = Field(None, description="Default: follows from the file's name.")
     weights: SourceField | None = Field(None, description="For a prototxt or a .param. Default: the file of that name.")
     reference: SourceField | None = Field(None, description="The float original of a ready or quantized file.")
-    inputs: dict[str, ModelInput] = {}
-    outputs: OneOrMore[str] | None = Field(None, description="Naming inner tensors cuts the graph there.")
-    task: Annotated[ModelTask, stands_for(SHORT_FORMS["model", "task"])] = Field(default_factory=ModelTask)
-    classes: SourceField | None = Field(None, description="Class names, one on each line.")
+    inputs: dict[str, ModelInput] = Field({}, description="By name, for what the model leaves open.")
+    outputs: OneOrMore[str] | None = Field(
+        None, description="Default: the model's own. Naming inner tensors cuts the graph there."
+    )
+    task: Annotated[ModelTask, stands_for(SHORT_FORMS["model", "task"])] = Field(
+        default_factory=ModelTask, description="What the outputs mean, for metrics, gates and `predict`."
+    )
+    classes: SourceField | None = Field(
+        None, description="Class names: one on each line, or a table of numbers and names."
+    )
 
 
 class DataSet(Section):
@@ -93,7 +113,7 @@ class Quantize(Section):
 
 
 class Thresholds(Section):
-    min_cosine: Cosine | None = None
+    min_cosine: Cosine | None = Field(None, description="The cosine with the reference, averaged over samples.")
     min_centered_cosine: Cosine | None = Field(None, description="After subtracting the reference's mean over samples.")
     min_channel_cosine: Cosine | None = Field(
         None, description="For the small channels of an output that mixes scales."
@@ -109,14 +129,14 @@ class OutputGates(Thresholds):
 class MetricGate(Section):
     max_drop: float | None = Field(None, description="Below the float model's own score.")
     max_rise: float | None = Field(None, description="Above it, for a metric where less is better.")
-    min: float | None = None
-    max: float | None = None
+    min: float | None = Field(None, description="The lowest score that passes.")
+    max: float | None = Field(None, description="The highest score that passes.")
 
 
 class Gates(Thresholds):
-    max_latency_ms: Annotated[float, Field(gt=0)] | None = None
-    outputs: dict[str, OutputGates] = {}
-    metrics: dict[str, MetricGate] = {}
+    max_latency_ms: Annotated[float, Field(gt=0)] | None = Field(None, description="For the median.")
+    outputs: dict[str, OutputGates] = Field({}, description="Thresholds for single outputs, by name.")
+    metrics: dict[str, MetricGate] = Field({}, description="Bounds for metrics, by name.")
 
 
 class Convert(Section):
@@ -127,24 +147,30 @@ QuantizeField = Annotated[Quantize, stands_for(SHORT_FORMS["quantize",])]
 
 
 class RuntimeEntry(Section):
-    runtime: str | None = Field(None, description="Default: the label.")
-    backend: OneOrMore[str] | None = Field(None, description="Default: cpu, where the runtime has that.")
+    runtime: str | None = Field(None, description="The runtime's name. Default: the label.")
+    backend: OneOrMore[str] | None = Field(
+        None, description="`cpu`, `gpu`, `npu` or the runtime's own name. Default: `cpu`, where it has that."
+    )
     precision: OneOrMore[Precision] | None = Field(None, description="Default: the first that the backend can run.")
-    threads: OneOrMore[Annotated[int, Field(ge=1, le=1024)]] | None = Field(None, description="Default: up to 4.")
-    cores: OneOrMore[Literal["all", "big", "little"]] | None = None
-    devices: OneOrMore[str] | None = Field(None, description="Default: all of them.")
+    threads: OneOrMore[Annotated[int, Field(ge=1, le=1024)]] | None = Field(
+        None, description="For CPU backends. Default: the cores, up to 4."
+    )
+    cores: OneOrMore[Literal["all", "big", "little"]] | None = Field(
+        None, description="`little` pins to the slowest cluster, `big` to all the others, and `all` does not pin."
+    )
+    devices: OneOrMore[str] | None = Field(None, description="Names from `devices`. Default: all of them.")
     options: dict[str, Any] = Field({}, description="The runtime's own settings.")
     plugins: OneOrMore[SourceField] | None = Field(None, description="Custom operators: libraries, or C or C++ source.")
-    convert: Convert = Field(default_factory=Convert)
-    quantize: QuantizeField | None = None
-    gates: Gates | None = None
+    convert: Convert = Field(default_factory=Convert, description="For the runtime's converter.")
+    quantize: QuantizeField | None = Field(None, description="Merged over the top-level section.")
+    gates: Gates | None = Field(None, description="Merged over the top-level section.")
 
 
 class Benchmark(Section):
     processes: int = Field(3, ge=1, le=100, description="Fresh processes for each variant.")
     warmup: int = Field(3, ge=0, description="Untimed runs after the first.")
-    min_runs: Count = 10
-    min_seconds: float = Field(0.5, ge=0)
+    min_runs: Count = Field(10, description="Timed runs in each process, at least.")
+    min_seconds: float = Field(0.5, ge=0, description="Each process also goes on for this long.")
     cool_below_c: float = Field(70, description="Each process waits until the device is this cool, and not throttled.")
     cool_seconds: float = Field(60, ge=0, description="The longest such wait.")
 
@@ -164,21 +190,42 @@ _NAMES_SCHEMA = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type
 
 
 class Manifest(Section):
-    name: Name | None = Field(None, description="Default: the file's stem.")
-    extends: OneOrMore[str] | None = Field(None, description="Mappings merge; everything else is replaced.")
-    steps: dict[Name, Step] = {}
-    model: Annotated[Model, stands_for(SHORT_FORMS["model",])] | None = None
-    preprocess: Preprocess | None = None
-    calibration: Annotated[DataSet, stands_for(SHORT_FORMS["calibration",])] | None = None
-    evaluation: Annotated[Evaluation, stands_for(SHORT_FORMS["evaluation",])] = Field(default_factory=Evaluation)
-    quantize: QuantizeField = Field(default_factory=Quantize)
-    metrics: dict[Name, FunctionField] = Field({}, description="Called as f(outputs, labels, transforms).")
-    devices: dict[Name, Annotated[Device, stands_for(SHORT_FORMS["devices", "*"])]] = Field(
-        default_factory=lambda: {"host": Device(url="local")}, min_length=1
+    name: Name | None = Field(None, description="Names the results folder. Default: the file's stem.")
+    extends: OneOrMore[str] | None = Field(
+        None, description="Files that this one builds on. Mappings merge; everything else is replaced."
     )
-    sdks: dict[Name, Sdks] = Field({}, description="By runtime or label.")
-    runtimes: Annotated[dict[Name, RuntimeEntry], ShortForm(_by_label, lambda _: _NAMES_SCHEMA)] = {}
-    benchmark: Benchmark = Field(default_factory=Benchmark)
-    gates: Gates = Field(default_factory=Gates)
-    regression: Regression = Field(default_factory=Regression)
-    schedule: ScheduleField = Field(default_factory=Schedule)
+    steps: dict[Name, Step] = Field({}, description="Your own cached commands. A manifest may hold nothing else.")
+    model: Annotated[Model, stands_for(SHORT_FORMS["model",])] | None = Field(
+        None, description="The trained model, and what its file leaves open."
+    )
+    preprocess: Preprocess | None = Field(
+        None, description="How a photo becomes a tensor, for calibration, the reference and every variant."
+    )
+    calibration: Annotated[DataSet, stands_for(SHORT_FORMS["calibration",])] | None = Field(
+        None, description="The samples that int8's ranges come from."
+    )
+    evaluation: Annotated[Evaluation, stands_for(SHORT_FORMS["evaluation",])] = Field(
+        default_factory=Evaluation,
+        description="The samples that accuracy is checked on. Default: held out of calibration, or random.",
+    )
+    quantize: QuantizeField = Field(default_factory=Quantize, description="How int8 is made.")
+    metrics: dict[Name, FunctionField] = Field(
+        {}, description="Your own, each as FILE:FUNCTION. Called as `f(outputs, labels, transforms)`."
+    )
+    devices: dict[Name, Annotated[Device, stands_for(SHORT_FORMS["devices", "*"])]] = Field(
+        default_factory=lambda: {"host": Device(url="local")},
+        min_length=1,
+        description="Where the variants run. Default: `{host: local}`.",
+    )
+    sdks: dict[Name, Sdks] = Field(
+        {}, description="By runtime or label: one SDK, or one for each platform, such as `android-arm64`."
+    )
+    runtimes: Annotated[dict[Name, RuntimeEntry], ShortForm(_by_label, lambda _: _NAMES_SCHEMA)] = Field(
+        {}, description="By label. A list in `backend`, `precision`, `threads` or `cores` makes variants."
+    )
+    benchmark: Benchmark = Field(default_factory=Benchmark, description="How latency is measured.")
+    gates: Gates = Field(
+        default_factory=Gates, description="What a variant must reach to pass. The defaults depend on its precision."
+    )
+    regression: Regression = Field(default_factory=Regression, description="What counts as worse than earlier runs.")
+    schedule: ScheduleField = Field(default_factory=Schedule, description="For unattended runs.")

@@ -39,7 +39,9 @@ def _named_anchors(given: Any) -> Any:
 
 
 class ModelTask(Section):
-    name: Literal["raw", "classification", "landmarks", "detection"] = "raw"
+    name: Literal["raw", "classification", "landmarks", "detection"] = Field(
+        "raw", description="`raw` compares the outputs as numbers alone."
+    )
     output: str | None = Field(None, description="The output with the class scores, the points or YOLO's rows.")
     units: Literal["fraction", "pixels", "centered"] | None = Field(
         None, description="Coordinates span the input from 0 to 1, in its pixels, or from -1 to 1."

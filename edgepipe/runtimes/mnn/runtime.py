@@ -1,6 +1,8 @@
 from functools import partial
 from typing import Literal
 
+from pydantic import Field
+
 from edgepipe.engine.task import Needs, Output, Process, Task
 from edgepipe.manifest.fields import Section
 from edgepipe.models.formats import MNN
@@ -16,8 +18,8 @@ from edgepipe.runtimes.runtime import (
 
 
 class Options(Section):
-    power: Literal["normal", "high", "low"] = "normal"
-    memory: Literal["normal", "high", "low"] = "normal"
+    power: Literal["normal", "high", "low"] = Field("normal", description="MNN's `BackendConfig::power`.")
+    memory: Literal["normal", "high", "low"] = Field("normal", description="MNN's `BackendConfig::memory`.")
 
 
 def _model_tasks(request: ModelRequest) -> tuple[Output, list[Task]]:

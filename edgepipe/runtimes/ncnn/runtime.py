@@ -1,6 +1,6 @@
 from functools import partial
 
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
 from edgepipe.engine.task import Needs, Output, Process, Task, Value
 from edgepipe.manifest.fields import Section
@@ -8,11 +8,11 @@ from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, ReadyFormat, Rele
 
 
 class Options(Section):
-    winograd: bool = True
-    sgemm: bool = True
-    packing: bool = True
-    gpu: NonNegativeInt | None = None  # which Vulkan device
-    allow_cpu_layers: bool = False  # on Vulkan, for layers that have no shader
+    winograd: bool = Field(True, description="ncnn's `use_winograd_convolution`.")
+    sgemm: bool = Field(True, description="ncnn's `use_sgemm_convolution`.")
+    packing: bool = Field(True, description="ncnn's `use_packing_layout`.")
+    gpu: NonNegativeInt | None = Field(None, description="The number of the Vulkan device. Default: ncnn's choice.")
+    allow_cpu_layers: bool = Field(False, description="On Vulkan, lets a layer without a shader run on the CPU.")
 
 
 def _model_tasks(request: ModelRequest) -> tuple[Output, list[Task]]:

@@ -8,7 +8,9 @@ from edgepipe.runtimes.runtime import ModelRequest, NativeSdk, Release, Runtime,
 
 
 class Options(Section):
-    optimization: Literal["all", "extended", "basic", "none"] = "all"
+    optimization: Literal["all", "extended", "basic", "none"] = Field(
+        "all", description="The level of graph optimisation."
+    )
     session: dict[str, str] = Field({}, description="Session configuration entries.")
 
 

@@ -19,12 +19,16 @@ Profile = Literal[
 
 
 class Options(Section):
-    perf_profile: Profile = "high_performance"
+    perf_profile: Profile = Field("high_performance", description="SNPE's performance profile.")
     gpu_mode: Literal["float16", "hybrid"] = Field(
         "float16", description="hybrid stores in fp16, and computes in fp32."
     )
-    process_domain: Literal["unsigned", "signed"] = "unsigned"
-    platform_options: OneOrMore[Annotated[str, matching(r"\w+:[^;\s]+", "NAME:VALUE")]] | None = None
+    process_domain: Literal["unsigned", "signed"] = Field(
+        "unsigned", description="Of the DSP. A retail phone needs `unsigned`."
+    )
+    platform_options: OneOrMore[Annotated[str, matching(r"\w+:[^;\s]+", "NAME:VALUE")]] | None = Field(
+        None, description="More of SNPE's platform options, each as NAME:VALUE."
+    )
     converter: Literal["qairt-converter", "snpe-onnx-to-dlc"] | None = Field(
         None, description="Default: the first that the SDK has, and that takes every flag."
     )
