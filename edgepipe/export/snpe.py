@@ -4,7 +4,7 @@ import shlex
 
 from edgepipe.engine.context import Host, Probe
 from edgepipe.engine.task import Json, Output
-from edgepipe.errors import TaskError
+from edgepipe.errors import InputError, TaskError
 from edgepipe.export.layout import Layout
 from edgepipe.export.plan import ExportPlanner
 from edgepipe.runtimes.snpe.bundle import NET_RUN
@@ -24,6 +24,8 @@ def add_snpe(planner: ExportPlanner, layout: Layout, config: Json, host: Host) -
     bundle, skeletons = planner.value(runner.bundle), Output(runner.bundle, "support")
     if setup["backend"] in ON_HEXAGON and bundle["no_dsp"]:
         raise TaskError(bundle["no_dsp"])
+    if runner.sdk.place not in host.vault:
+        raise InputError("only a worker has the SNPE SDK; export on that machine, or set SNPE_ROOT here too")
     sdk = Sdk.of(Probe({"sdk place": runner.sdk.place, "sdk": runner.sdk.identity}, {}, {}, host.store.locate, host))
     layout.copy(Output(runner.bundle, "program"), "sdk/bin")
     layout.copy(skeletons, "sdk/dsp")
