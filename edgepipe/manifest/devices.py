@@ -41,11 +41,15 @@ def _beside_manifest(given: Any) -> Any:
 
 
 class Target(Section):
-    os: Literal["linux", "android"]
-    abi: Literal["aarch64", "arm64", "arm64-v8a", "armhf", "armv7", "armeabi-v7a", "x86_64"]
-    soc: str | None = None
-    python: Version | None = Field(None, description="Without it, the runner is native.")
-    glibc: Version | None = None
+    os: Literal["linux", "android"] = Field(description="Its system.")
+    abi: Literal["aarch64", "arm64", "arm64-v8a", "armhf", "armv7", "armeabi-v7a", "x86_64"] = Field(
+        description="Its architecture, by Linux's or Android's name."
+    )
+    soc: str | None = Field(None, description="The chip. Checked where the device names its own.")
+    python: Version | None = Field(None, description="Its version, such as 3.11. Without it, the runner is native.")
+    glibc: Version | None = Field(
+        None, description="Chooses wheels (default: 2.28), and refuses binaries that need a newer one."
+    )
     page_size: Count | None = Field(None, description="In bytes.")
 
     def platform(self) -> Platform:
@@ -56,11 +60,15 @@ class Toolchain(Section):
     prefix: Annotated[str, BeforeValidator(_beside_manifest)] | None = Field(
         None, description="Of a GNU cross compiler, such as aarch64-linux-gnu-."
     )
-    sysroot: HostPath | None = None
+    sysroot: HostPath | None = Field(
+        None, description="A copy of the device's /usr and /lib, for a system that is older than the compiler's."
+    )
     ndk: HostPath | None = Field(None, description="Default: ANDROID_NDK_HOME, or the newest in ANDROID_HOME.")
     api: int = Field(24, ge=21, description="The Android API level to build for.")
-    cflags: list[Flag] = []
-    ldflags: list[Flag] = []
+    cflags: list[Flag] = Field(
+        [], description="Further flags for the compiler. They stand in the Makefile, so keep secrets out."
+    )
+    ldflags: list[Flag] = Field([], description="The same for the linker.")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -71,7 +79,7 @@ class Toolchain(Section):
 
 class Match(Section):
     model: str | None = Field(None, description="As `edgepipe devices` shows it; * stands for any text.")
-    soc: str | None = None
+    soc: str | None = Field(None, description="The chip, such as SM8650.")
 
     @model_validator(mode="after")
     def _not_empty(self) -> Self:
@@ -81,17 +89,22 @@ class Match(Section):
 
 
 class Device(Section):
-    url: Annotated[str, AfterValidator(_url)] = Field(ANY_PHONE, description="Required, unless there is a `match`.")
+    url: Annotated[str, AfterValidator(_url)] = Field(
+        ANY_PHONE,
+        description="`local`, `ssh://[USER@]HOST[:PORT]` or `adb://[SERIAL]`. Required, unless there is a `match`.",
+    )
     match: Match | None = Field(None, description="Makes it a pool of all devices with these facts.")
     optional: bool = Field(False, description="Skip its variants when it is absent.")
     target: Target | None = Field(None, description="With it, only `run` needs the device.")
     runner: Literal["python", "native"] | None = Field(None, description="Default: the best that the device allows.")
-    toolchain: Toolchain | None = None
-    ssh_config: HostPath | None = Field(None, description="Default: your own.")
+    toolchain: Toolchain | None = Field(None, description="For the native runner.")
+    ssh_config: HostPath | None = Field(None, description="A file to use in place of your own.")
     password: Annotated[str, BeforeValidator(_from_environment)] | None = Field(
         None, description="For ssh, as ${NAME}."
     )
-    server: Annotated[str, matching(r"\S+:\d{1,5}|.*\$\{.*", "HOST:PORT")] | None = Field(None, description="Of adb.")
+    server: Annotated[str, matching(r"\S+:\d{1,5}|.*\$\{.*", "HOST:PORT")] | None = Field(
+        None, description="HOST:PORT of an adb server. Default: the environment's, or this machine's."
+    )
     folder: Annotated[str, matching(r"[^:;\n]+", "a folder that a search path can hold; leave out : and ;")] | None = (
         Field(None, description="Where on the device edgepipe makes its own folder.")
     )
@@ -115,7 +128,7 @@ class Device(Section):
 
 
 class Sdk(Section):
-    source: SourceField
+    source: SourceField = Field(description="Its folder or archive.")
     cmake: dict[Annotated[str, matching(r"\w[\w.+-]*(:[A-Z]+)?", "a CMake option")], Flag] | None = Field(
         None, description="Builds the source for the device, with these options."
     )
