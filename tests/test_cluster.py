@@ -25,6 +25,7 @@ from test_snpe import SM8550, snapdragon
 
 import edgepipe
 from edgepipe.cluster import transfer
+from edgepipe.cluster.equipment import Equipment
 from edgepipe.cluster.network import Endpoint
 from edgepipe.engine.tree import Blob
 from edgepipe.errors import InputError
@@ -138,6 +139,19 @@ def test_unsafe_and_wrong_addresses_are_refused(address, message, tmp_path, monk
         Endpoint.parse(address).security()
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("model: net.onnx", "host.yaml:1:1: .*model"),
+        ("devices: {pi: {url: ssh://pi, password: '${NOT_SET}'}}", "NOT_SET is not set"),
+        ("sdks: {snpe: .}", "not the folder of an unpacked SNPE SDK"),
+    ],
+)
+def test_a_worker_refuses_a_wrong_file(project, text, message):
+    with pytest.raises(InputError, match=message):
+        Equipment("host", project.write("host.yaml", text), cores=1, adb=False)
+
+
 @pytest.mark.long
 def test_mutual_tls(project, servers):
     for env in (project.env, servers.env):
@@ -147,6 +161,7 @@ def test_mutual_tls(project, servers):
     assert "remove it first" in project.cli("cluster", "certificate", status=2).stderr
     scheduler = servers.scheduler("tls://127.0.0.1:0")
     (worker,) = servers.workers("a")
+    assert {each.ip for each in listening(scheduler, worker)} == {"127.0.0.1"}
     project.manifest(steps={"one": step(": > out")})
     assert project.build("--cluster", servers.address).steps == {"one": "ran"}
     assert "step one" in worker.log

@@ -73,6 +73,8 @@ def test_variants_spread_over_attached_phones_and_keep_them(project, lab):
     assert project.run("--set", "devices.phones.optional=true").statuses == ["skipped"] * 2
     for port in (15601, 15602):
         lab.attach_phone(port, "SM8650")
+    listed = project.cli("devices", "net.yaml", "--json")["devices"]
+    assert [each["name"] for each in listed] == [f"phones (adb://127.0.0.1:{port})" for port in (15601, 15602)]
     homes = seats(first := project.run())
     assert (first.statuses, len(set(homes.values()))) == (["ok", "ok"], 2)
     assert {name: first["provenance"]["devices"][name]["id"] for name in homes} == homes

@@ -18,20 +18,25 @@ _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
 def devices(places: tuple[str, ...], settings: tuple[str, ...]) -> None:
     """List the devices of a manifest, or this machine and the attached phones."""
     from edgepipe.devices.inventory import attached_devices, probe_all
+    from edgepipe.devices.pools import list_pool
     from edgepipe.devices.transport import Address
     from edgepipe.manifest.devices import URL_FORMS, URL_PATTERN
     from edgepipe.manifest.load import load_manifest
     from edgepipe.planning.devices import address_from
 
-    addresses = [] if places else attached_devices()
+    addresses, pools = [] if places else attached_devices(), []
     for place in places:
         if re.fullmatch(URL_PATTERN, place):
             addresses.append(Address(place, place))
         elif "://" in place:
             raise InputError(f"expected a manifest, {URL_FORMS}")
         else:
-            addresses += [address_from(*each) for each in load_manifest(Path(place), settings).manifest.devices.items()]
-    listed = probe_all(addresses)
+            for name, device in load_manifest(Path(place), settings).manifest.devices.items():
+                if device.wanted:
+                    pools += list_pool(address_from(name, device), device.wanted)
+                else:
+                    addresses.append(address_from(name, device))
+    listed = [*probe_all(addresses), *pools]
     rows = [["device", "model", "system", "abi", "cores", "page", "glibc", "python", "free"]]
     for name, facts in ((each.name, each.facts) for each in listed if each.facts):
         cells = (

@@ -26,7 +26,7 @@ from edgepipe.engine.capacity import Capacity
 from edgepipe.engine.context import Host, explain
 from edgepipe.engine.job import Executor, Job, LostError
 from edgepipe.engine.keys import system
-from edgepipe.engine.locks import hold_machine
+from edgepipe.engine.locks import between_timings
 from edgepipe.engine.observer import Observer
 from edgepipe.engine.result import Outcome, State
 from edgepipe.engine.task import Json, Kind
@@ -97,7 +97,7 @@ class ClusterExecutor:
 
     def _outcome(self, job: Job) -> Outcome | None:
         if job.task.cacheable and self._host.shared:
-            with hold_machine(alone=False, waiting=lambda: None):
+            with between_timings():
                 if result := self._host.shared.fetch(job):
                     return Outcome(job.task, State.CACHED, result)
         for attempt in range(1, _ATTEMPTS):

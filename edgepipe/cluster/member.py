@@ -15,7 +15,7 @@ from edgepipe.cluster.equipment import Offer, sdk_token
 from edgepipe.cluster.guest import GoneError
 from edgepipe.cluster.reception import STAY_SECONDS, Parcel, answer
 from edgepipe.engine.context import Host
-from edgepipe.engine.locks import hold_machine
+from edgepipe.engine.locks import between_timings
 from edgepipe.engine.task import Json, Task
 from edgepipe.engine.tree import Blob, digest_of
 from edgepipe.errors import EdgepipeError
@@ -69,13 +69,13 @@ class Member:
         """Those that it lacks. One job at a time, since several often need the same model."""
         with self._sending:
             for message in transfer.messages(self.ask("lacking", blobs)):
-                with hold_machine(alone=False, waiting=lambda: None):
+                with between_timings():
                     self.ask("write", "inputs", message, transfer.read(self._host.store, message))
 
     def collect(self, blobs: list[Blob]) -> None:
         store, name = self._host.store, os.urandom(8).hex()
         for message in transfer.messages(store.lacking(blobs)):
-            with hold_machine(alone=False, waiting=lambda: None):
+            with between_timings():
                 transfer.write(store, name, message, self.ask("read", message))
 
     def leave(self) -> None:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 import distributed
+from distributed.utils import get_ip
 
 from edgepipe.cluster.equipment import Equipment
 from edgepipe.cluster.network import LOOPBACK, Endpoint, configure_dask
@@ -69,8 +70,8 @@ async def _work(endpoint: Endpoint, equipment: Equipment, observer: Observer, sa
     with tempfile.TemporaryDirectory() as folder:
         async with distributed.Worker(
             str(endpoint),
-            # Otherwise it listens on the interface that leads to the scheduler.
-            host=LOOPBACK if endpoint.is_loopback else None,
+            # Only on the interface that leads to the scheduler. Left to itself, it would listen on all.
+            host=get_ip(endpoint.host, endpoint.port) if endpoint.protocol == "tls" else LOOPBACK,
             protocol=endpoint.protocol,
             security=endpoint.security(),
             nthreads=offer.cores + 1,  # one is always free to start a device's task

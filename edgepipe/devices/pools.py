@@ -11,19 +11,19 @@ from edgepipe.devices.facts import Facts
 from edgepipe.devices.inventory import Listed, adb_devices, probe_all
 from edgepipe.devices.platforms import version
 from edgepipe.devices.transport import Address
-from edgepipe.engine.context import Host, Probe
+from edgepipe.engine.context import Probe
 from edgepipe.engine.files import read_json, write_json
 from edgepipe.engine.result import Result
 from edgepipe.engine.task import Json
 from edgepipe.engine.tree import digest_of
-from edgepipe.errors import InputError, UnavailableError, some_of
+from edgepipe.errors import EdgepipeError, InputError, UnavailableError, some_of
 
 
 def probe_pool(probe: Probe) -> Result:
     """The value is that of the member that can run the least, with all `members` by id."""
     host, match = probe.host, probe.params["match"]
     pool = Address(**json.loads(host.vault.reveal(probe.params["address"])))
-    listed = _candidates(host, pool, match)
+    listed = host.vault.lab.probe_matching(match) if host.vault.lab else _attached(pool)
     found = {each.facts.id: (each.url, each.facts) for each in listed if each.facts and each.facts.matches(match)}
     if not found:
         raise UnavailableError(no_match(pool.name, match, listed))
@@ -39,9 +39,18 @@ def probe_pool(probe: Probe) -> Result:
     return Result(value=members[least] | {"members": members, "notes": notes})
 
 
-def _candidates(host: Host, pool: Address, match: Json) -> list[Listed]:
-    if host.vault.lab:
-        return host.vault.lab.probe_matching(match)
+def list_pool(pool: Address, match: Json) -> list[Listed]:
+    """Its members on this machine, or why there is none."""
+    try:
+        listed = _attached(pool)
+    except EdgepipeError as error:
+        return [Listed(pool.name, pool.url, None, f"{pool.name}: {error}")]
+    members = [each for each in listed if each.facts and each.facts.matches(match)]
+    named = [dataclasses.replace(each, name=f"{pool.name} ({each.url})") for each in members]
+    return named or [Listed(pool.name, pool.url, None, no_match(pool.name, match, listed))]
+
+
+def _attached(pool: Address) -> list[Listed]:
     return probe_all(dataclasses.replace(pool, name=url, url=url) for url in adb_devices(pool.server))
 
 

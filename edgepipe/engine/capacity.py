@@ -34,7 +34,7 @@ class Capacity:
         self._cores, self._memory_mb = cores, memory_mb
         self._queues: dict[str | None, list[tuple[tuple[bool, int, bool, int], Job]]] = collections.defaultdict(list)
         self._arrivals = itertools.count()
-        self._running: dict[str, Job] = {}
+        self._running: dict[str | None, dict[str, Job]] = collections.defaultdict(dict)  # by lane
 
     def add(self, job: Job) -> None:
         task = job.task
@@ -42,19 +42,21 @@ class Capacity:
         bisect.insort(self._queues[job.lane], (order, job))
 
     def release(self, job: Job) -> None:
-        del self._running[job.task.id]
+        del self._running[job.lane][job.task.id]
 
     def cores_for(self, job: Job) -> int:
         return min(job.task.needs.cores, self._total_cores)
 
     def next_job(self) -> Job | None:
         for lane, queue in self._queues.items():
-            running = [job for job in self._running.values() if job.lane == lane]
+            running = self._running[lane]
+            if running and lane is not None:
+                continue
             for position, (_, job) in enumerate(queue[:_LOOKAHEAD]):
                 # Even one that is too large gets its try, alone.
-                if not running or (lane is None and self.fit([*running, job])):
+                if not running or self.fit([*running.values(), job]):
                     del queue[position]
-                    self._running[job.task.id] = job
+                    running[job.task.id] = job
                     return job
         return None
 

@@ -55,3 +55,8 @@ def hold_machine(alone: bool, waiting: Waiting) -> Iterator[None]:
         with hold_everywhere("queue", alone, waiting):
             stack.enter_context(hold_everywhere("machine", alone, waiting))
         yield
+
+
+def between_timings() -> contextlib.AbstractContextManager[None]:
+    """For a transfer that belongs to no task of this machine."""
+    return hold_machine(alone=False, waiting=lambda: None)

@@ -11,12 +11,12 @@ import re
 import threading
 import zipfile
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, Self
 
 from edgepipe.engine.job import Job
 from edgepipe.engine.keys import system
-from edgepipe.engine.locks import hold_machine
+from edgepipe.engine.locks import between_timings
 from edgepipe.engine.result import Result
 from edgepipe.engine.store import Store
 from edgepipe.engine.tree import Blob, digest_of
@@ -47,6 +47,7 @@ class SharedCache:
         self._root = ""
         self._damaged: set[str] = set()
         self._uploads = ThreadPoolExecutor(_TRANSFERS)
+        self._pending: list[Future[object]] = []
 
     @classmethod
     def configured(cls, store: Store) -> Self | None:
@@ -88,11 +89,17 @@ class SharedCache:
     def offer(self, job: Job, result: Result) -> None:
         """Uploads in the background."""
         if self._writes and job.task.shared and not _URL_WITH_SECRET.search(json.dumps(result.value)):
-            self._uploads.submit(self._try, lambda: self._upload(_shared_key(job), result), writing=True)
+            upload = self._uploads.submit(self._try, lambda: self._upload(_shared_key(job), result), writing=True)
+            self._pending.append(upload)
 
     def close(self, finish: bool) -> None:
-        self._writes &= finish
-        self._uploads.shutdown(wait=finish, cancel_futures=not finish)
+        try:
+            if finish and (left := wait(self._pending, timeout=3).not_done):
+                _log.warning("waiting for %d uploads to the shared cache", len(left))
+                wait(left)
+        finally:
+            self._writes = False
+            self._uploads.shutdown(wait=False, cancel_futures=True)
 
     def _unpack(self, key: str, entry: str) -> Result | None:
         # Damage to a zip shows as any of many errors.
@@ -123,7 +130,7 @@ class SharedCache:
         return bool(self._try(get, writing=False))
 
     def _upload(self, key: str, result: Result) -> None:
-        with hold_machine(alone=False, waiting=lambda: None):
+        with between_timings():
             with zipfile.ZipFile(draft := self._store.draft(), "w") as archive:
                 archive.writestr(_RESULT, json.dumps(result.seal(key)))
                 for digest, blob in {blob.digest: blob for blob in result.blobs()}.items():
