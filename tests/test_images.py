@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +10,9 @@ from edgepipe.data.geometry import View, seeded_crop
 from edgepipe.data.images import read_image
 from edgepipe.data.inputs import Input
 from edgepipe.data.preprocess import Preprocessor
+from edgepipe.data.selection import ALL, select
+from edgepipe.engine.task import OUT
+from edgepipe.engine.tree import Blob, Tree
 from edgepipe.errors import InputError
 from edgepipe.manifest.preprocess import Preprocess
 
@@ -101,3 +106,20 @@ def test_the_transform_says_where_each_pixel_came_from(mode, size, crop_seed):
 def test_settings_that_do_not_fit_the_model_are_refused(shape, settings, message):
     with pytest.raises(InputError, match=message):
         preprocessor(shape, **settings)
+
+
+@pytest.mark.parametrize("settings", [{"mean": 0.485}, {"mean": 127.5, "std": 0.0078}, {"mean": [123, 0.456, 103]}])
+def test_a_mean_or_std_in_another_tools_units_is_refused(settings):
+    with pytest.raises(ValueError, match="pixels of 0 to 255"):
+        Preprocess.model_validate(settings)
+
+
+def test_the_photos_that_a_count_chooses_depend_on_neither_their_order_nor_their_names():
+    def chosen(names):
+        files = {f"photos/{name}.jpg": Blob(f"digest {number}", 1) for name, number in names}
+        params = {"section": "calibration", "part": ALL, "count": 2, "crops": 1, "own_function": False}
+        picked = select(SimpleNamespace(params=params, inputs={"0": Tree("photos", files)})).outputs[OUT]
+        return {blob.digest for blob in picked.files.values()}
+
+    assert chosen(zip("abcd", (1, 2, 3, 4), strict=True)) == {"digest 1", "digest 2"}
+    assert chosen(zip("adcb", (4, 1, 2, 3), strict=True)) == {"digest 1", "digest 2"}

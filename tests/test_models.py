@@ -142,3 +142,14 @@ def test_a_converter_that_fails_stops_only_its_own_variant(project):
     answer = project.run(status=1)
     assert answer.statuses == ["ok", "failed"]
     assert "Hardmax" in answer["variants"][1]["error"]
+
+
+def test_a_layer_that_fails_on_an_empty_tensor_is_named_with_a_remedy(project):
+    text = """g (float[1,40,4] boxes, float[1,1,40] scores) => (float[?,4] y) {
+        kept = NonMaxSuppression(boxes, scores, most, overlap, unreached)  places = Cast<to=1>(kept)
+        found = GatherND(scores, kept)  column = Unsqueeze(found, last)  y = Concat<axis=1>(places, column) }"""
+    project.write("net.onnx", model(text, most=[10], overlap=[0.5], unreached=[2.0], last=[1]))
+    project.manifest(model="net.onnx", runtimes=["mnn"])
+    error = project.run(status=1)["variants"][0]["error"]
+    assert "cannot run it. Where the log names a layer, end the model before it" in error
+    assert "Compute Shape Error for y" in error

@@ -15,7 +15,7 @@ from edgepipe.engine.context import HostContext
 from edgepipe.engine.result import Made
 from edgepipe.engine.task import OUT, Json
 from edgepipe.engine.tree import digest_of
-from edgepipe.errors import InputError, TaskError
+from edgepipe.errors import CUT, InputError, TaskError
 from edgepipe.models.plugins import plugins_in
 from edgepipe.runtimes.registry import runtime_named
 from edgepipe.toolchains.choice import NATIVE, PARTS
@@ -95,7 +95,8 @@ class Runner:
     def _checked(self, finished: Finished) -> Finished:
         report, configured = finished.report, self._context.values.get("configured")
         if "error" in report:
-            raise self._context.failure(report["error"])
+            remedy = f". Where the log names a layer, {CUT}" * report["error"].endswith("but cannot run it")
+            raise self._context.failure(report["error"] + remedy)
         if configured and report["backend_used"] != configured["setup"]["backend"]:
             raise TaskError(
                 f"{self._runtime.name} ran on {report['backend_used']}, not {configured['setup']['backend']}"
