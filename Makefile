@@ -11,7 +11,8 @@ test: .venv/installed-dev
 	$(PYTEST) -m "not long" $(TESTS)
 
 test-long: .venv/installed-dev
-	$(PYTEST) -m long $(TESTS)
+	$(PYTEST) -m "long and not alone" $(TESTS)
+	$(PYTEST) -m alone --numprocesses 0
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -9,12 +9,12 @@ from zoo import cnn, dense, write_photos
 from edgepipe.history.runs import Shelf
 from edgepipe.results.document import Judgement, Status, Verdict
 
-# Other tests share the cores, so only a great change counts, and a disturbed run is made again.
+# On any machine: only a great change counts, and a disturbed run is made again.
 STEADY = {"benchmark": {"min_runs": 5, "min_seconds": 0}, "regression": {"min_change": 2}}
 
 
 def undisturbed(project, *args, status):
-    for _ in range(30):
+    for _ in range(10):
         process = project.start("run", "net.yaml", "--json", *args)
         stdout, stderr = process.communicate(timeout=300)
         answer = json.loads(stdout)
@@ -27,6 +27,7 @@ def undisturbed(project, *args, status):
 
 
 @pytest.mark.long
+@pytest.mark.alone
 def test_the_whole_story(project, tmp_path):
     write_photos(project)
     project.write("net.onnx", cnn(width=8))
