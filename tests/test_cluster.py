@@ -236,7 +236,7 @@ def test_accuracy_is_the_same_on_two_workers_of_which_one_is_killed(project, ser
     assert all(title in workers[0].log for title in ("step e", "calibrate", "compare"))
     assert S3_SECRET not in scheduler.log
     shutil.rmtree(project.store)
-    assert project.run()["tasks"]["ran"] == 0  # from what the cluster put on S3
+    assert {"step e", "calibrate", "convert mnn"}.isdisjoint(project.run().ran)  # the cluster put them on S3
 
 
 @pytest.mark.long

@@ -76,6 +76,7 @@ class Scheduler:
             del self.outcomes[task_id]
             self._stand_ins.pop(task_id, None)
         for task_id in filter(again.__contains__, self._tasks):
+            self._observer.added(self._tasks[task_id])
             self._wait(task_id, list(self.graph.predecessors(task_id)))
         return bool(again)
 
