@@ -85,7 +85,7 @@ class Servers(contextlib.ExitStack):
         """Returns it, with the variables that make its bucket the shared cache."""
         (self._root / "s3/data/bucket").mkdir(parents=True, exist_ok=True)
         argv = ["rclone", "serve", "s3", "data", "--addr", "127.0.0.1:0", "--auth-key", f"lab,{S3_SECRET}"]
-        options = ["--config", os.devnull, "--cache-dir", "cache", "--etag-hash", "", "--dir-cache-time", "0s"]
+        options = ["--config", os.devnull, "--cache-dir", "cache", "--etag-hash", ""]
         server = self.start("s3", [*argv, *options], r"(http://127\.0\.0\.1:\d+)")
         return server, s3_variables(server.wait())
 
