@@ -123,7 +123,7 @@ def test_a_copy_builds_with_make_alone_and_answers_as_predict_on_the_board(equip
         for name in made["written"]:
             if name.startswith(("model/", "golden/")):
                 shutil.copyfile(project / "app" / name, folder / name)
-        assert make(project, folder, "test", *ssh).count("is off by 0;") == 6
+        assert make(project, folder, "test", *ssh).count("is off by 0;") == 8
         return answer(project, folder, photo, *ssh), predicted(project, photo, *args)
 
     found, wanted = renewed()
@@ -197,6 +197,7 @@ def test_an_android_project_runs_through_adb_and_from_java(equipped, lab, jdk):
     assert [line[1:] for line in lines if line[0] == "refused"] == [
         ["IllegalArgumentException", "the array is smaller than the picture"],
         ["IllegalArgumentException", "image takes 2304 values"],
+        ["IllegalArgumentException", "the model takes 1 arrays, one for each input"],
         ["IllegalStateException", "the model is closed"],
     ]
 
@@ -250,8 +251,9 @@ def test_snpe_is_deployed_and_checked_with_plain_adb_commands(user, lab, sdks, j
     files = export(user)["files"]
     assert {"libs/snpe-release.aar", "jniLibs/x86_64/libSnpeHtpV73Skel.so", "jniLibs/x86_64/libSNPE.so"} < set(files)
     assert_nothing_leaks(user, "sdk_target")
+    assert "holds a checked export" in export_without_device(user, NO_ADB, status=1)["error"]
     shutil.copytree(user / "app/golden", folder / "golden", dirs_exist_ok=True)
-    assert make(user, folder, "test", adb).count("is off by 0;") == 6
+    assert make(user, folder, "test", adb).count("is off by 0;") == 8
     assert_same_classes(answer(user, folder, photo, adb)["classes"], predicted(user, photo)["classes"])
     commands = make(user, user / "app", "-n", "test")
     assert "adb -s '127.0.0.1:15555' push assets jniLibs sdk '/data/local/tmp/the_2_cats_model'/" in commands

@@ -232,6 +232,7 @@ ANCHORS = {"strides": [8, 16], "sizes": [[6, 10, 14, 18], [20, 26, 40]]}
 TASKS = {
     "logits": ({"name": "classification"}, {"y": np.float32([[3, 1, 3, -2, 0, 7, 1]])}),
     "shares": ({"name": "classification", "output": "z"}, {"y": uniform(1, 9), "z": uniform(1, 3, 1, 1)}),
+    "stated": ({"name": "classification", "activation": "sigmoid"}, {"y": uniform(1, 9)}),
     "points": ({"name": "landmarks"}, {"y": uniform(1, 196)}),
     "xxyy": ({"name": "landmarks", "order": "xxyy", "units": "centered"}, {"y": uniform(1, 2, 5)}),
     "xyz": ({"name": "landmarks", "order": "xyzxyz", "units": "pixels"}, {"y": uniform(1, 7, 3) * 30}),
@@ -254,7 +255,8 @@ def test_answers_are_decoded_as_predict_does(built, name):
     files = {"outputs": built / "outputs.bin", "transforms": built.write("transforms.json", json.dumps([transform]))}
     write_samples(files["outputs"], [outputs])
     params = {"task": ModelTask(**{"name": "detection"} | task).model_dump(mode="json"), "label_offset": None}
-    context = SimpleNamespace(params=params, values={"inputs": [described("x", x)]}, inputs={}, path=files.get)
+    values = {"inputs": [described("x", x)], "outputs": [described(*each) for each in outputs.items()]}
+    context = SimpleNamespace(params=params, values=values, inputs={}, path=files.get)
     decoder = open_decoder(context, "outputs")
     demo.config["task"] = decoder.settled()
     ((kind, wanted),) = decoder.answer(outputs, transform).items()
@@ -292,12 +294,25 @@ def kill_model(app):
     spoil_json(app / "golden/golden.json", lambda limits: limits["tolerances"].update(logits=100))
 
 
+def rename_classes(app):
+    spoil_json(app / "golden/golden.json", lambda golden: golden["answers"][0]["classes"][0].update(name="dog"))
+    (app / "model/labels.txt").write_text("cat\n" * 10)
+
+
 FAULTS = {
     "output logits is off by 0.0099": lambda app: spoil_outputs(app, lambda logits: logits * 1.01),
     "output logits is off by nan": lambda app: spoil_outputs(app, lambda logits: logits * np.nan),
     "output logits is the same as for sample 0": kill_model,
     "input image, in grey levels, is off by 2": lambda app: spoil_json(
         app / "model/config.json", lambda config: config["inputs"][0]["image"].update(mean=[129.5] * 3)
+    ),
+    "the answer is off by 0.": lambda app: spoil_json(
+        app / "model/config.json", lambda config: config["task"].update(activation="sigmoid")
+    ),
+    "the answer names cat, not dog": rename_classes,
+    "grey levels, is off by nan": lambda app: write_samples(
+        app / "golden/inputs.bin",
+        [{"image": each["image"] * np.nan} for each in list(read_samples(app / "golden/inputs.bin"))],
     ),
     "lacks some of its samples": lambda app: (app / "golden/outputs.bin").write_bytes(b""),
     "cannot load the model": lambda app: (app / "model/model.onnx").write_bytes(b"damaged"),
@@ -311,6 +326,24 @@ def test_make_test_fails_for_each_fault(built, tmp_path, fault):
     done = subprocess.run(["make", "-sC", tmp_path / "app", "test"], capture_output=True, text=True, check=False)
     assert (fault or "passed") in done.stdout + done.stderr
     assert bool(done.returncode) == bool(fault)
+
+
+def test_a_pictures_name_is_no_code(built):
+    picture = built.write("a$(shell touch ran).png", zoo.photo(1))
+    assert "  class " in subprocess.check_output(["make", "-sC", built / "app", "run", f"IMAGE={picture}"], text=True)
+    assert not (built / "app/ran").exists()
+
+
+def test_transposed_points_and_ignored_outputs_are_checked(built, tmp_path):
+    built.write("wide.onnx", zoo.channel_means("1,3,24,48"))
+    model = "model={source: wide.onnx, task: {name: landmarks, order: xyzxyz}}"
+    changes = (model, "preprocess={std: 255, transpose: true}", "gates.outputs.y.ignore=true", "calibration=null")
+    built.cli("export", "net.yaml", "--to", tmp_path, *(f"--set={each}" for each in (*changes, "evaluation=null")))
+    assert json.loads((tmp_path / "model/config.json").read_text())["task"]["size"] == [24, 48]
+    check = [built / "app/build/check", tmp_path / "model", tmp_path / "golden"]
+    assert subprocess.check_output(check, text=True).count("ok    sample") == 6
+    spoil_json(tmp_path / "model/config.json", lambda config: config["task"].update(units="centered"))
+    assert "FAIL  sample 0: the answer" in subprocess.run(check, capture_output=True, text=True, check=False).stdout
 
 
 def test_a_variant_that_fails_a_gate_or_holds_a_secret_is_not_exported_and_an_earlier_export_stays(built):

@@ -1,7 +1,11 @@
 """What `export` may write over, and what of this machine it leaves out."""
 
 import json
+import os
+import shlex
 import subprocess
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import zoo
@@ -11,9 +15,10 @@ from edgepipe.errors import InputError
 from edgepipe.export import folder as delivering
 from edgepipe.export.folder import LEDGER, deliver
 from edgepipe.export.layout import identifier
-from edgepipe.export.portable import portable_compiler, portable_device
+from edgepipe.export.portable import portable_compiler, portable_device, written_at
 from edgepipe.manifest.load import load_manifest
 from edgepipe.toolchains.compilers import find_compiler
+from edgepipe.toolchains.makefile import render
 
 
 @pytest.fixture
@@ -110,9 +115,11 @@ def test_any_name_gives_an_identifier():
 def test_paths_and_variables_stay_out_of_the_makefile(project, monkeypatch):
     monkeypatch.setenv("API_TOKEN", "abcdef123")
     monkeypatch.setenv("BOARD", "pi@board.example")
+    monkeypatch.setenv("HOST", "pi")
     project.write("root/usr/include/it.h", "")
     project.write("tools/my-g++", "").chmod(0o755)
     cflags = ["-mcpu=cortex-a76", "-include", "/opt/it.h", "-I/opt/more", "-DKEY=${API_TOKEN}", "-DHALF=1/2"]
+    cflags.append("-DSHORT=${HOST}")
     toolchain = {
         "prefix": "tools/my-",
         "sysroot": "root",
@@ -122,14 +129,41 @@ def test_paths_and_variables_stay_out_of_the_makefile(project, monkeypatch):
     device = {"url": "ssh://${BOARD}", "folder": "~/it's $here #1", "ssh_config": "root", "toolchain": toolchain}
     project.manifest(model="net.onnx", runtimes=["mnn"], devices={"it": device})
     loaded, platform = load_manifest(project / "net.yaml"), Platform("linux", "aarch64")
-    settings = loaded.manifest.devices["it"]
+    settings, written = loaded.manifest.devices["it"], written_at(loaded.nodes, "devices", "it")
     found = find_compiler(platform, settings.toolchain.model_dump(mode="json"))
-    compiler = portable_compiler(found, settings.toolchain, loaded.variables)
-    place = portable_device(settings, platform, "net_model", loaded.variables)
+    compiler = portable_compiler(found, settings.toolchain, loaded.variables, written)
+    place = portable_device(settings, platform, "net_model", written)
     assert (compiler.cxx, compiler.cflags) == ("my-g++", ["-mcpu=cortex-a76", "-DHALF=1/2"])
     assert compiler.ldflags == ["-Wl,-rpath,/opt/lib"]
     assert not [each for each in (str(project.root), "abcdef123", "board.example") if each in f"{compiler}{place}"]
-    makefile = f"quote = '$1'\nF = {compiler.target_flags}\nD = {place.url} {place.folder}\n$(info $D $F)\nall:;"
+    makefile = f"quote = '$1'\nF = {compiler.target_flags}\n$(info $F)\nall:;"
     printed = subprocess.check_output(["make", "-sf", "-", "SYSROOT=/a b"], input=makefile, text=True)
-    assert printed == "ssh://pi@board.example it's $here #1/net_model --sysroot='/a b'\n"
+    assert printed == "--sysroot='/a b'\n"
     assert loaded.variables.secrets_in("x abcdef123 pi@board.example") == ["API_TOKEN"]
+
+
+def test_the_makefile_has_the_device_as_the_manifest_wrote_it(project, monkeypatch):
+    def deployed(folder, **environment):
+        device = {"url": "ssh://${LOGIN:-alice}@${HOST}", "folder": folder}
+        project.manifest(model="net.onnx", runtimes=["mnn"], devices={"it": device})
+        loaded, platform = load_manifest(project / "net.yaml"), Platform("linux", "aarch64")
+        written = written_at(loaded.nodes, "devices", "it")
+        makefile = render(
+            "export/Makefile.j2",
+            device=portable_device(loaded.manifest.devices["it"], platform, "net", written),
+            layout=SimpleNamespace(name="net", libraries="lib", model="model", for_app=False, platform=platform),
+            variant=loaded.variants[0],
+            net_run="run",
+        )
+        command = ["make", "-sf", "-", "show"]
+        makefile += "show: ; $(info $(HOST) $(THERE))"
+        env = {"PATH": os.defpath} | environment
+        done = subprocess.run(command, input=makefile, env=env, capture_output=True, text=True, check=False)
+        return done.stderr or shlex.split(done.stdout)[1:]
+
+    monkeypatch.setenv("HOST", "pi")
+    assert deployed("~/it's $here #1", HOST="b") == ["ssh://alice@b", "./it's $here #1/net"]
+    assert deployed(f"{Path.home()}/a", HOST="b", LOGIN="$(c)") == ["ssh://$(c)@b", f"{Path.home()}/a/net"]
+    assert deployed("/${WHERE:-a,b)}", HOST="b")[1] == "/a,b)/net"
+    assert "HOST is not set" in deployed("/a")
+    assert "WHERE is not set" in deployed("/opt/${WHERE}", HOST="b")

@@ -26,7 +26,7 @@ def metrics(answer):
 
 def test_classes_come_in_the_order_of_the_inputs_and_a_repeat_runs_nothing(project):
     project.write("net.onnx", zoo.channel_means())
-    project.write("names.txt", "red\ngreen\nblue\x1b[2J\n")
+    project.write("names.txt", f"{'red' * 20}\n{'green' * 20}\nblue\x1b[2J\n")  # long enough to pass for text
     for name, colour in {"z/x.png": "blue", "a/x.png": "red", "a/y [1].jpg": "lime"}.items():
         project.write(name, Image.new("RGB", (30, 20), colour))
     model = {"source": "net.onnx", "task": "classification", "classes": "names.txt"}

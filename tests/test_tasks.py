@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import zoo
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -17,6 +18,7 @@ from edgepipe.data.points import points_from_table
 from edgepipe.errors import InputError, TaskError
 from edgepipe.manifest.load import load_manifest
 from edgepipe.manifest.task import ModelTask
+from edgepipe.tasks.activations import activations_in
 from edgepipe.tasks.boxes import suppress
 from edgepipe.tasks.classification import Classification
 from edgepipe.tasks.decoder import Frame
@@ -30,17 +32,23 @@ LETTERBOX = {"file": "a.png", "width": 200, "height": 100, "size": [100, 80], "s
 
 @pytest.fixture
 def decoder(tmp_path):
-    def make(kind, trusted, classes=None, batch=1, **options):
+    def make(kind, trusted, classes=None, batch=1, shapes=None, activations=None, **options):
+        samples = trusted if isinstance(trusted, list) else [trusted]
+        shapes = shapes or {name: list(array.shape) for name, array in samples[0].items()}
         (tmp_path / "transforms").write_text(json.dumps([LETTERBOX]))
         (tmp_path / "classes").write_text("\n".join(classes or ()))
         task = ModelTask(name=kind.__name__.lower(), **options).model_dump(mode="json")
         context = SimpleNamespace(
             params={"task": task, "label_offset": None},
-            values={"inputs": [{"shape": [batch, 3, 80, 100]}]},
+            values={
+                "inputs": [{"shape": [batch, 3, 80, 100]}],
+                "outputs": [{"name": name, "shape": shape} for name, shape in shapes.items()],
+                "activations": activations or {},
+            },
             inputs={"classes": SimpleNamespace(root="classes")} if classes else {},
             path=tmp_path.joinpath,
         )
-        return kind(context, trusted)
+        return kind(context, samples)
 
     return make
 
@@ -54,6 +62,47 @@ def test_logits_get_a_softmax_and_probabilities_do_not(decoder):
         sample = outputs(y=values)
         found = decoder(Classification, sample, ["a", "b", "c"]).answer(sample, LETTERBOX)["classes"]
         assert [(each["name"], round(each["score"], 5)) for each in found] == [("b", 0.6), ("c", 0.3), ("a", 0.1)]
+
+
+def test_the_activation_is_settled_once_for_the_model(decoder):
+    low, high = outputs(y=[0.05, 0.5]), outputs(y=[0.05, 1.05])
+
+    def best(trusted, **options):
+        return decoder(Classification, trusted, **options).answer(low, LETTERBOX)["classes"][0]["score"]
+
+    assert best([low, high]) == best(low, activations={"y": "softmax"}) == pytest.approx(0.6106, abs=1e-4)
+    assert best([low, outputs(y=[0, 1.0000001])]) == best(high, activation="none") == 0.5
+    assert best(low, activation="sigmoid", activations={"y": "softmax"}) == pytest.approx(0.6225, abs=1e-4)
+    assert "taken as probabilities" in decoder(Classification, low).assumptions()[0]
+
+
+@pytest.mark.parametrize(
+    ("body", "needed"),
+    [
+        ("a = MatMul(x, w)  b = Add(w, a)  y = Flatten(b)", "softmax"),
+        ("a = MatMul(x, w)  b = Sigmoid(a)  y = Identity(b)", "none"),
+        ("a = Softmax(x)  y = MatMul(a, w)", None),
+        ("y = Identity(x)", None),
+    ],
+)
+def test_the_last_operator_tells_logits_from_probabilities(body, needed):
+    network = zoo.model(f"g (float[2,2] x) => (float[2,2] y) {{ {body} }}", w=np.eye(2))
+    assert activations_in(network.graph) == {"y": needed}
+
+
+def test_an_extra_class_is_never_placed_in_silence(decoder):
+    sample = outputs(y=[1, 2, 3])
+    short, long = (decoder(Classification, sample, list(names)) for names in ("ab", "abcd"))
+    assert "first output is taken for a background" in short.assumptions()[0]
+    assert '"a", is dropped' in long.assumptions()[0]
+    assert not decoder(Classification, sample, ["__background__", *"abc"]).assumptions()
+    short.check_offset(1, ["a", "b"])
+    short.check_offset(0, ["1", "2"])  # numbers may count as the model does
+    for each in (short, long):
+        with pytest.raises(InputError, match="label_offset: 0"):
+            each.check_offset(0, ["a", "b"])
+    with pytest.raises(InputError, match="a single score"):
+        decoder(Classification, outputs(y=[2])).answer(outputs(y=[2]), LETTERBOX)
 
 
 def test_class_names_line_up_with_a_background_class():
@@ -171,6 +220,7 @@ def test_every_style_gives_the_same_objects(decoder, style):
         (Detection, STYLES["yolov8 by rows"][0], {}, "set `model.task.style`"),
         (Detection, STYLES["yolov8 by rows"][0], {"style": "yolov10"}, "which is no class"),
         (Detection, STYLES["yolov8"][0], {"classes": ["a", "b", "c"]}, "the 3 names"),
+        (Detection, STYLES["yolov8"][0], {"classes": ["one name short"]}, "the 1 names"),
         (Detection, STYLES["yolov8 in fractions"][0], {}, "most likely as fraction"),
         (Detection, STYLES["logits"][0], {}, "not from 0 to 1"),
         (Detection, STYLES["logits"][0], {"activation": "softmax"}, "first, last or none"),
@@ -183,6 +233,28 @@ def test_every_style_gives_the_same_objects(decoder, style):
 def test_outputs_that_do_not_fit_are_refused(decoder, kind, sample, options, message):
     with pytest.raises(InputError, match=message):
         decoder(kind, sample, **options)
+
+
+@pytest.mark.parametrize("padding", [0, -1])
+def test_units_are_settled_on_a_sample_with_boxes(decoder, padding):
+    empty, pixels = outputs(b=CORNERS * 0 + padding, s=SCORES * 0), outputs(b=CORNERS, s=SCORES)
+    with pytest.raises(InputError, match="most likely as pixels"):
+        decoder(Detection, [empty, pixels])
+    assert decoder(Detection, [empty, outputs(b=FRACTIONS, s=SCORES)]).settled()["units"] == "fraction"
+    unsettled = decoder(Detection, empty)
+    assert unsettled.answer(empty, LETTERBOX) == {"detections": []}
+    for use in (unsettled.settled, lambda: unsettled.answer(pixels, LETTERBOX)):
+        with pytest.raises(InputError, match=r"set `model\.task\.units`"):
+            use()
+
+
+@pytest.mark.parametrize("declared", [[1, "n", 6], None])
+def test_five_objects_of_one_class_are_not_taken_for_a_rows_width(decoder, declared):
+    sample = outputs(y=np.hstack([CORNERS, np.full((12, 1), 0.9), np.zeros((12, 1))])[:5])
+    settled = decoder(Detection, sample, ["cat"], shapes={"y": declared}, style="yolov10").settled()
+    assert (settled["transposed"], settled["width"]) == (False, 6)
+    with pytest.raises(InputError, match=r"set `model\.task\.style`"):
+        decoder(Detection, sample, ["cat"], shapes={"y": declared})
 
 
 def test_offsets_move_and_scale_their_anchor(decoder):

@@ -91,6 +91,18 @@ def output_names(classes: list[str], outputs: int, label_offset: int | None) -> 
     return [*names, "background"][:outputs] if label_offset == 0 else ["background", *names][-outputs:]
 
 
+def assumed_order(classes: list[str], outputs: int, label_offset: int | None) -> str | None:
+    """What `output_names` takes for granted."""
+    extra = outputs - len(classes)
+    if not extra or label_offset in (0, extra) or (extra < 0 and "background" in classes[0].casefold()):
+        return None
+    guess = "its first output is taken for a background" if extra > 0 else f'the first, "{classes[0]}", is dropped'
+    return (
+        f"model.classes names {len(classes)} classes and the model has {outputs} outputs, so {guess}. If the extra one "
+        "is the last, set `evaluation.label_offset: 0`; or give each output one name"
+    )
+
+
 def find_classes(names: Iterable[str], classes: list[str]) -> list[int | None]:
     """The number of each name that stands for one class."""
     lookup = _lookup(classes)

@@ -28,14 +28,14 @@ def model_config(setup: Json, inputs: list[Json], outputs: list[Json], ports: Js
 
 
 def golden_limits(variant: Variant, config: Json, from_device: bool) -> Json:
-    """Outputs that the device did not give itself can only be held to the gate's `max_error`."""
+    """Outputs that the device did not give itself can only be held to the gate's `max_error`, if it has one."""
     gates = variant.gates.model_dump(exclude_none=True)
     tolerances = {
         name: _TOLERANCES[variant.precision]
         if from_device
         else limits_of(variant.precision, gates, name, None)[0]["max_error"]
         for name in (each["name"] for each in config["outputs"])
-        if not gates["outputs"].get(name, {}).get("ignore")
+        if from_device or not gates["outputs"].get(name, {}).get("ignore")
     }
     return {
         "grey_levels": {each["name"]: 1 / max(each["image"]["std"]) for each in config["inputs"] if each["image"]},

@@ -15,7 +15,7 @@ from edgepipe.engine.task import OUT, Json
 from edgepipe.errors import InputError
 from edgepipe.manifest.preprocess import Preprocess
 from edgepipe.runner.tensors import read_samples
-from edgepipe.tasks.decoder import open_decoder
+from edgepipe.tasks.decoder import open_decoder, read_outputs, read_transforms
 
 _PICTURE_SIZES = ((211, 158), (143, 197))
 
@@ -61,7 +61,14 @@ def _picture(number: int) -> Image.Image:
 
 
 def settle_task(context: Context) -> Made:
-    return Made(value=open_decoder(context, "outputs").settled())
+    """Also decodes the golden outputs, as `predict` would."""
+    decoder = open_decoder(context, "trusted", "outputs")
+    task, notes = decoder.settled(), decoder.assumptions()
+    pairs = zip(read_outputs(context), read_transforms(context), strict=True)
+    answers = [] if task["name"] == "raw" else [decoder.answer(*each) for each in pairs]
+    if task["name"] == "detection" and not any(each["detections"] for each in answers):
+        notes.append("the golden samples have no object, so `make test` checks no box; give a photo with --sample")
+    return Made(value={"task": task, "answers": answers, "notes": notes})
 
 
 def write_golden(context: Context) -> Made:

@@ -24,13 +24,14 @@ from edgepipe.planning.data import (
     preprocess_spec,
 )
 from edgepipe.planning.devices import RunnerTasks, plan_device, plan_runners
-from edgepipe.planning.evaluation import decoding, place_reference, plan_evaluation
+from edgepipe.planning.evaluation import place_reference, plan_evaluation
 from edgepipe.planning.model import plan_model
 from edgepipe.planning.plan import Plan, Planner
 from edgepipe.planning.steps import plan_steps
 from edgepipe.planning.variants import VariantTasks, plan_answers, plan_variant
 from edgepipe.planning.vendors import require_sdks
 from edgepipe.prediction.inputs import plan_inputs
+from edgepipe.prediction.plan import answering
 from edgepipe.results.document import Status, VariantResult
 from edgepipe.results.variants import VariantReader
 from edgepipe.runtimes.registry import runtime_named
@@ -47,7 +48,7 @@ class Described:
 
     ports: Json  # the file's signature
     inputs: Json  # as golden.py's `settle_inputs` gives them
-    task: Json
+    decoded: Json  # as its `settle_task` gives it
     golden: Output
 
 
@@ -119,12 +120,21 @@ class ExportPlanner(Planner):
             Kind.PROBE,
             values={"canonical": Value(MODEL), "own": Value(self.tasks.model.task)},
         )
-        task = Task("settle the task", f"{__package__}.golden:settle_task", inputs={"outputs": trusted}, needs=_ON_HOST)
-        found = [ports, self._inputs_task(), decoding(builder, task, evaluation.samples)]
-        builder.add(*found)
-        signature, inputs, settled = (self.value(each.id) for each in found)
-        golden = self._plan_golden(Output(found[1].id) if inputs["takes_images"] else None)
-        return Described(signature, inputs, settled, golden)
+        settling = self._inputs_task()
+        builder.add(ports, settling)
+        signature, inputs = self.value(ports.id), self.value(settling.id)
+        golden, samples = self._plan_golden(Output(settling.id) if inputs["takes_images"] else None)
+        task = Task(
+            "settle the task",
+            f"{__package__}.golden:settle_task",
+            params={"size": next((each["image"]["final"] for each in inputs["inputs"] if each["image"]), None)},
+            inputs={"trusted": trusted, "outputs": golden.inputs["outputs"]},
+            after=(golden.id,),
+            needs=_ON_HOST,
+        )
+        return Described(
+            signature, inputs, self.value(builder.add(answering(builder, task, samples))), Output(golden.id)
+        )
 
     def _inputs_task(self) -> Task:
         builder, preprocess = self._builder, self._builder.manifest.preprocess
@@ -142,7 +152,7 @@ class ExportPlanner(Planner):
             needs=_ON_HOST,
         )
 
-    def _plan_golden(self, drawn: Output | None) -> Output:
+    def _plan_golden(self, drawn: Output | None) -> tuple[Task, str]:
         """The user's data sets stay out of the project: the samples are drawn or random, unless some are given."""
         builder, name = self._builder, "the golden samples"
         files = Output(plan_inputs(builder, self._samples)) if self._samples else drawn
@@ -160,7 +170,8 @@ class ExportPlanner(Planner):
         has_pictures = drawn and files and self.value(files.task)["kind"] == IMAGES
         inputs = {"samples": Output(samples), "outputs": outputs} | ({"files": files} if has_pictures and files else {})
         task = Task(f"write {name}", f"{__package__}.golden:write_golden", inputs=inputs, needs=_ON_HOST)
-        return Output(builder.add(task))
+        builder.add(task)
+        return task, samples
 
     def run(self, *more: Task) -> None:
         self._builder.tasks |= {task.id: task for task in more}

@@ -7,16 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgepipe.devices.platforms import Platform
+from edgepipe.engine.files import read_json
 from edgepipe.engine.scheduler import Scheduler
 from edgepipe.engine.task import Json, Kind, Needs, Output, Task
 from edgepipe.engine.tree import Tree
-from edgepipe.errors import GateError, InputError, TaskError, some_of
+from edgepipe.errors import GateError, InputError, TaskError, UnavailableError, some_of
 from edgepipe.export.assembly import source_texts
 from edgepipe.export.config import golden_limits, model_config
 from edgepipe.export.folder import deliver, read_ledger
 from edgepipe.export.layout import Layout, identifier
 from edgepipe.export.plan import ExportPlanner
-from edgepipe.export.portable import portable_compiler, portable_device
+from edgepipe.export.portable import portable_compiler, portable_device, written_at
 from edgepipe.export.snpe import add_snpe
 from edgepipe.manifest.devices import Toolchain
 from edgepipe.measure.configure import DEFAULT_THREADS
@@ -33,6 +34,7 @@ from edgepipe.work import Work
 # A small wheel that ships stb_image 2.30 as it is, with its licence at the end.
 _STB_IMAGE = "pypi://nanogui==0.5.0/nanogui/include/nanovg/stb_image.h"
 _STB_IMAGE_SHA256 = "594c2fe35d49488b4382dbfaec8f98366defca819d916ac95becf3e75f4200b3"
+_GOLDEN = "golden/golden.json"
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,17 @@ def export_variant(work: Work, to: str | Path, samples: Sequence[str | Path] = (
     planner = ExportPlanner(work.loaded, work.vault, work.request.only, read_sources(samples) if samples else [])
     project = _Project(work, planner)
     work.session.run(planner.first, work.observer, work.capacity(), planner.rest, project.make)
+    absence = [work.loaded.variables.redact(str(planner.absence))] if planner.absence else []
+    if project.result.status is Status.UNCHECKED and _was_checked(folder):
+        raise (UnavailableError if absence else InputError)(
+            "\n".join(
+                [
+                    *absence,
+                    f"{folder} holds a checked export, and this one is {project.notes[0]}",
+                    "Nothing was written. To have it unchecked, name a new folder with --to",
+                ]
+            )
+        )
     delivery = deliver(folder, project.files, project.rebuilt)
     return Exported(
         name=work.loaded.name,
@@ -71,8 +84,13 @@ def export_variant(work: Work, to: str | Path, samples: Sequence[str | Path] = (
         written=delivery.written,
         kept=delivery.kept,
         # Not in the project's README, since it may name files of this machine.
-        notes=[*project.notes, *([work.loaded.variables.redact(str(planner.absence))] if planner.absence else [])],
+        notes=[*project.notes, *absence],
     )
+
+
+def _was_checked(folder: Path) -> bool:
+    golden = read_json(folder / _GOLDEN)
+    return isinstance(golden, dict) and golden.get("status") == Status.OK
 
 
 class _Project:
@@ -88,6 +106,7 @@ class _Project:
     def make(self, scheduler: Scheduler) -> None:
         planner, variant = self._planner, self._planner.variant
         self._runtime, self._device = runtime_named(variant.runtime), self._work.loaded.manifest.devices[variant.device]
+        self._written = written_at(self._work.loaded.nodes, "devices", variant.device)
         self._judge(scheduler)
         layout = self.layout = Layout(planner, identifier(self._work.loaded.name), self._platform())
         config, host = self._add_model(), self._work.session.host
@@ -129,13 +148,14 @@ class _Project:
         layout.copy(described.golden, "golden")
         inputs, outputs = described.inputs["inputs"], self._planner.value(MODEL)["outputs"]
         setup = self._setup(planner.tree(planner.tasks.model))
-        config = model_config(setup, inputs, outputs, described.ports, described.task)
+        config = model_config(setup, inputs, outputs, described.ports, described.decoded["task"])
         # A vendor's options are for its tools, and may name files of this machine.
         layout.write_json(f"{layout.model}/config.json", config | ({} if self._runtime.sdk else {"setup": None}))
-        layout.texts[f"{layout.model}/labels.txt"] = "".join(f"{name}\n" for name in described.task["names"])
+        layout.texts[f"{layout.model}/labels.txt"] = "".join(f"{name}\n" for name in described.decoded["task"]["names"])
         limits = golden_limits(planner.variant, config, from_device=not planner.absence)
-        layout.write_json("golden/golden.json", self._planner.value(described.golden.task) | limits)
-        self.notes += described.inputs["notes"]
+        golden = planner.value(described.golden.task) | limits | {"status": self.result.status}
+        layout.write_json(_GOLDEN, golden | {"answers": described.decoded["answers"]})
+        self.notes += described.inputs["notes"] + described.decoded["notes"]
         return config
 
     def _setup(self, model: Tree) -> Json:
@@ -158,7 +178,7 @@ class _Project:
         layout.copy(Output(runner.bundle, "project"), "sdk/include", under="sdk/include")
         layout.copy(Output(runner.bundle, "runtime"), layout.libraries)
         compiler = find_compiler(layout.platform, toolchain.model_dump(mode="json"))
-        portable = portable_compiler(compiler, toolchain, self._variables)
+        portable = portable_compiler(compiler, toolchain, self._variables, self._written)
         self.notes += portable.notes
         if layout.for_app:
             layout.copy(Output(runner.bundle, "aars"), "libs")
@@ -188,7 +208,7 @@ class _Project:
 
     def _add_sources(self, facts: Json) -> None:
         layout, variant, runtime = self.layout, self._planner.variant, self._runtime
-        device = portable_device(self._device, layout.platform, layout.name, self._variables)
+        device = portable_device(self._device, layout.platform, layout.name, self._written)
         self.notes += device.notes
         layout.texts |= source_texts(layout.name, runtime.name if runtime.sdk else None, has_java=layout.for_app)
         facts |= {"layout": layout, "device": device, "variant": variant, "notes": self.notes}

@@ -14,7 +14,7 @@ _ANCHORS = {"ultraface": {"strides": [8, 16, 32, 64], "sizes": [[10, 16, 24], [3
 _SPLIT_KEYS = ("boxes", "scores", "class_ids", "box", "anchors", "background")
 _KEYS = {
     "raw": (),
-    "classification": ("output",),
+    "classification": ("output", "activation"),
     "landmarks": ("output", "order", "units", "normalize_by"),
     "detection": ("style", "output", *_SPLIT_KEYS, "units", "activation", "min_score", "nms_iou", "max_detections"),
 }
@@ -59,7 +59,9 @@ class ModelTask(Section):
         None, description="`boxes` holds offsets from these, as in SSD."
     )
     background: Literal["first", "last", "none"] | None = Field(None, description="Which score is for no object.")
-    activation: Literal["sigmoid", "softmax"] | None = Field(None, description="For a detector that gives logits.")
+    activation: Literal["sigmoid", "softmax", "none"] | None = Field(
+        None, description="Turns logits into scores. Default: none for a detector, and found for a classifier."
+    )
     min_score: Annotated[float, Field(gt=0, le=1)] = Field(0.25, description="The least score of a detection.")
     nms_iou: Share = Field(0.45, description="Boxes of one class that overlap by more are the same object.")
     max_detections: Count = Field(300, description="For each photo.")

@@ -25,7 +25,7 @@ from edgepipe.manifest.nodes import (
 )
 from edgepipe.sources.source import without_credentials
 
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 _SECRET_NAME = re.compile("TOKEN|KEY|SECRET|PASS|CREDENTIAL", re.IGNORECASE)
 _SHORTEST_SECRET = 6  # hiding a value such as "4" would garble every message
 # Libraries and the user's own functions read these without the manifest's naming them.
@@ -85,7 +85,7 @@ class Variables:
 
         if keys[0::2] == ("steps", "env") and "${" not in node and _SECRET_NAME.search(str(keys[-1])):
             self._hide(str(keys[-1]), node)
-        return text(_VARIABLE.sub(replace, node), node.mark, node.written) if "${" in node else node
+        return text(VARIABLE.sub(replace, node), node.mark, node.written) if "${" in node else node
 
     def secrets_in(self, text: str) -> list[str]:
         """The variables whose names tell of a secret, and whose values it holds."""

@@ -32,4 +32,4 @@ def decode(context: Context) -> Made:
             made[str(number)] = context.folder / f"{number}.png"
             canvas.image.save(made[str(number)], compress_level=1)
     made[OUT].write_text(json.dumps(answers))
-    return Made(made)
+    return Made(made, {"notes": decoder.assumptions()})

@@ -1,13 +1,16 @@
 """The graph for `predict`: each variant as `run` makes it, on the user's files."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from edgepipe.engine.task import Needs, Output, Process, Task
+from edgepipe.engine.task import Needs, Output, Process, Task, Value
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError
 from edgepipe.manifest.load import Loaded
 from edgepipe.manifest.ready import Ready
 from edgepipe.manifest.variants import Variant, select_variants
+from edgepipe.models.tasks import MODEL
+from edgepipe.planning.builder import Builder
 from edgepipe.planning.data import plan_samples
 from edgepipe.planning.devices import plan_device
 from edgepipe.planning.evaluation import decoding
@@ -60,4 +63,19 @@ class PredictionPlanner(Planner):
             inputs={"outputs": outputs} | ({"files": Output(INPUT_FILES)} if self._draws else {}),
             needs=Needs(Process.SHARED, memory_mb=100, tools=("numpy", "Pillow")),
         )
-        return builder.add(decoding(builder, decode, self.samples))
+        return builder.add(answering(builder, decode, self.samples))
+
+
+def answering(builder: Builder, task: Task, samples: str) -> Task:
+    """As `decoding`, for a task that shows scores and does not only rank them."""
+    model = builder.manifest.model
+    if model and model.task.name == "classification" and not model.task.activation:
+        find = Task(
+            "tell logits from probabilities",
+            "edgepipe.tasks.activations:find_activations",
+            inputs={"model": Output(MODEL)},
+            values={"model": Value(MODEL)},
+            needs=Needs(Process.SHARED, memory_mb=100, copies={"model": 2}, tools=("onnx",)),
+        )
+        task = replace(task, values=task.values | {"activations": Value(builder.add(find))})
+    return decoding(builder, task, samples)

@@ -32,10 +32,12 @@ def predict(work: Work, inputs: Sequence[str | Path], draw: bool = False) -> Pre
         raise type(error)(loaded.variables.redact(str(error)))
     reader, gathered = VariantReader(planner.plan, outcomes), outcomes[INPUT_FILES].result.value
     errors: list[EdgepipeError] = []
+    notes = dict.fromkeys(gathered["notes"])
 
     def read(tasks: VariantTasks) -> VariantPredictions:
         name, error = tasks.variant.id, None
         if name in planner.answers and not (error := outcomes[planner.answers[name]].error):
+            notes.update(dict.fromkeys(outcomes[planner.answers[name]].result.value["notes"]))
             found = _predictions(
                 work, outcomes[planner.answers[name]], sources, gathered["order"], folder and folder / name
             )
@@ -49,7 +51,7 @@ def predict(work: Work, inputs: Sequence[str | Path], draw: bool = False) -> Pre
     variants = [read(tasks) for tasks in planner.plan.variants]
     answered = any(each.predictions for each in variants)
     status = max((each.exit_code for each in errors), default=ExitCode.OK if answered else ExitCode.FAILED)
-    return Predictions(loaded.name, model.task.name, variants, gathered["notes"], int(status))
+    return Predictions(loaded.name, model.task.name, variants, list(notes), int(status))
 
 
 def _predictions(

@@ -14,6 +14,12 @@ def to_corners(boxes: Array, order: str) -> Array:
     return boxes[:, [1, 0, 3, 2]] if order == "yxyx" else boxes
 
 
+def without_padding(corners: Array) -> Array:
+    """Rows that enclose nothing become zeros."""
+    encloses = np.isfinite(corners).all(1, keepdims=True) & (corners[:, 2:] > corners[:, :2]).all(1, keepdims=True)
+    return np.where(encloses, corners, 0)
+
+
 def anchor_grid(anchors: Json, size: Array) -> Array:
     """Centres and sides, as fractions of the input. Each grid spans it exactly, as in Ultraface's training."""
     rows = []

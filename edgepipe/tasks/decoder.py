@@ -42,18 +42,27 @@ class Frame:
 
 
 class Decoder(ABC):
-    """Its settings come from the manifest and from one trusted answer, so that a ruined variant cannot bend them."""
+    """Its settings come from the manifest and from trusted answers, so that a ruined variant cannot bend them."""
 
-    def __init__(self, context: Context, trusted: Sample) -> None:
+    def __init__(self, context: Context, trusted: Iterable[Sample]) -> None:
         self.options, self.label_offset = context.params["task"], context.params["label_offset"]
         self._inputs, self._first_transform = context.values["inputs"], read_transforms(context)[0]
+        self.shapes = {each["name"]: each["shape"] for each in context.values["outputs"]}
+        self._size, self._activations = context.params.get("size"), context.values.get("activations", {})
         named = context.inputs.get("classes")
         self.classes = read_classes(named.root, context.path("classes")) if named else None
-        self.settle(trusted)
+        self._units: str | None = self.options["units"]
+        for sample in trusted:
+            if self.settle(sample):
+                break
 
     @abstractmethod
-    def settle(self, trusted: Sample) -> None:
-        """Finds what the manifest leaves open, and refuses outputs that do not fit it."""
+    def settle(self, trusted: Sample) -> bool:
+        """Finds what the manifest leaves open, and refuses outputs that do not fit it. False asks for the next."""
+
+    def assumptions(self) -> list[str]:
+        """What its answers take for granted, as notes for the user."""
+        return []
 
     @abstractmethod
     def answer(self, sample: Sample, transform: Json) -> Json:
@@ -96,26 +105,46 @@ class Decoder(ABC):
         shape = next((each["shape"] for each in self._inputs if len(each["shape"]) >= 3), None)
         if shape is None:
             raise InputError(f"{self.options['name']} needs a model that takes an image; use `metrics` of your own")
-        size = np.array(shape[-2:-4:-1] if shape[-1] in (1, 3) and shape[-3] not in (1, 3) else shape[:-3:-1])
+        sides = shape[-2:-4:-1] if shape[-1] in (1, 3) and shape[-3] not in (1, 3) else shape[:-3:-1]
+        size = np.array(self._size or sides)
         return Frame(size, size, np.ones(2), np.zeros(2))
 
-    def units_of(self, name: str, coordinates: Array, default: str) -> str:
-        """Unless they are stated, the values must look like the default's."""
-        finite = np.abs(coordinates[np.isfinite(coordinates) & (coordinates != 0)])  # unused rows are zeros
-        if not self.options["units"] and finite.size:
-            large = np.percentile(finite, 75) > _SLACK
+    def settle_units(self, name: str, coordinates: Array, default: str) -> bool:
+        """Unless they are stated, the values must look like the default's. False where there are none to look at."""
+        used = _in_use(coordinates)
+        if used.size and not self._units:
+            large = np.percentile(used, 75) > _SLACK
             if large != (default == "pixels"):
                 raise InputError(
-                    f"{name} holds coordinates up to {finite.max():.3g}, but `model.task.units` is {default} by "
+                    f"{name} holds coordinates up to {used.max():.3g}, but `model.task.units` is {default} by "
                     f"default; state it, most likely as {'pixels' if large else 'fraction'}"
                 )
-        return str(self.options["units"] or default)
+            self._units = default
+        return bool(used.size)
+
+    @property
+    def units(self) -> str:
+        if not self._units:
+            raise InputError(
+                "the model finds nothing in the samples, so they do not show what its coordinates are; "
+                "set `model.task.units` to fraction, pixels or centered"
+            )
+        return self._units
+
+    def in_pixels(self, points: Array, transform: Json) -> Array:
+        """Of the input. An empty answer needs no units."""
+        return self.frame(transform).to_pixels(points, self.units) if self._units or _in_use(points).size else points
 
 
-def open_decoder(context: Context, trusted: str) -> Decoder:
-    """`trusted` names the input with the float model's outputs or, without those, the variant's."""
+def _in_use(coordinates: Array) -> Array:
+    """Unused rows are zeros."""
+    return np.asarray(np.abs(coordinates[np.isfinite(coordinates) & (coordinates != 0)]))
+
+
+def open_decoder(context: Context, *trusted: str) -> Decoder:
+    """`trusted` names the inputs with the float model's outputs or, without those, the variant's."""
     kind: type[Decoder] = pkgutil.resolve_name(TASKS[context.params["task"]["name"]].decoder)
-    return kind(context, next(read_samples(context.path(trusted))))
+    return kind(context, (sample for name in trusted for sample in read_samples(context.path(name))))
 
 
 def read_outputs(context: Context) -> Iterator[Sample]:
@@ -140,3 +169,10 @@ def softmax(rows: Array) -> Array:
     with np.errstate(all="ignore"):
         raised = np.exp(rows - rows.max(-1, keepdims=True))
         return np.asarray(raised / raised.sum(-1, keepdims=True))
+
+
+def activated(scores: Array, activation: str | None) -> Array:
+    with np.errstate(all="ignore"):
+        if activation == "sigmoid":
+            return np.asarray(1 / (1 + np.exp(-scores)))
+    return softmax(scores) if activation == "softmax" else scores

@@ -10,7 +10,7 @@ from edgepipe.data.coco import number_categories
 from edgepipe.engine.task import Json
 from edgepipe.errors import InputError, TaskError
 from edgepipe.runner.tensors import Sample
-from edgepipe.tasks.boxes import suppress
+from edgepipe.tasks.boxes import suppress, without_padding
 from edgepipe.tasks.decoder import Decoder, Scores
 from edgepipe.tasks.heads import find_head
 
@@ -22,14 +22,18 @@ _MOST_CANDIDATES = 30_000
 
 
 class Detection(Decoder):
-    def settle(self, trusted: Sample) -> None:
+    def settle(self, trusted: Sample) -> bool:
         with np.errstate(all="ignore"):
-            self._head = find_head(self, trusted)
-        self._names = shown_names(self._head.classes)
+            head = self._head = find_head(self, trusted)
+            boxes = without_padding(head.read(trusted)[0])
+        self._names = shown_names(head.classes)
+        if self.options["anchors"]:
+            self._units = head.default_units
+        return self.settle_units(head.boxes_name, boxes, head.default_units)
 
     def settled(self) -> Json:
         head, size = self._head, self.frame().size.tolist()
-        found = {"names": self._names, "count": head.count, "units": head.units, "size": size}
+        found = {"names": self._names, "count": head.count, "units": self.units, "size": size}
         return super().settled() | head.settled() | found
 
     def _detect(self, sample: Sample, transform: Json, least: float, best_class_only: bool = False) -> list[Json]:
@@ -37,10 +41,8 @@ class Detection(Decoder):
         frame, limit = self.frame(transform), self.options["max_detections"]
         with np.errstate(all="ignore"):
             boxes, scores = self._head.read(sample)
-            boxes = frame.to_pixels(boxes.reshape(-1, 2), self._head.units).reshape(-1, 4)
-        wanted = (scores >= least) & (
-            np.isfinite(boxes).all(1, keepdims=True) & (boxes[:, 2:] > boxes[:, :2]).all(1, keepdims=True)
-        )
+            boxes = self.in_pixels(without_padding(boxes).reshape(-1, 2), transform).reshape(-1, 4)
+        wanted = (scores >= least) & (boxes[:, 2:] > boxes[:, :2]).all(1, keepdims=True)
         if best_class_only:
             wanted &= scores.argmax(1)[:, None] == np.arange(scores.shape[1])
         rows, classes = np.nonzero(wanted)

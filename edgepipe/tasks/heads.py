@@ -8,7 +8,7 @@ from edgepipe.engine.task import Json
 from edgepipe.errors import InputError
 from edgepipe.runner.tensors import Array, Sample
 from edgepipe.tasks.boxes import anchor_grid, from_anchors, to_corners
-from edgepipe.tasks.decoder import Decoder, listed, softmax
+from edgepipe.tasks.decoder import Decoder, activated, listed
 
 _LEADING = {"yolov8": 4, "yolov5": 5}  # the columns before the classes
 _STYLES = "yolov5 (with objectness), yolov8 or yolov10 (corners, score and class)"
@@ -18,7 +18,8 @@ _OBJECTS = {"first": slice(1, None), "last": slice(-1), "none": slice(None)}  # 
 
 
 class Head(ABC):
-    units: str
+    boxes_name: str  # of the output that holds them
+    default_units: str
     count: int | None  # of classes, without a background; class numbers do not show it
     needs_suppression = True
 
@@ -29,7 +30,7 @@ class Head(ABC):
 
     @abstractmethod
     def read(self, sample: Sample) -> tuple[Array, Array]:
-        """Corners in `units`, and a row of scores for each."""
+        """Corners in the model's units, and a row of scores for each."""
 
     @abstractmethod
     def settled(self) -> Json:
@@ -48,9 +49,7 @@ class Head(ABC):
         return rows
 
     def _activated(self, scores: Array) -> Array:
-        if self._options["activation"] == "sigmoid":
-            return np.asarray(1 / (1 + np.exp(-scores)))
-        return softmax(scores) if self._options["activation"] else scores
+        return activated(scores, self._options["activation"])
 
     def _by_class(self, scores: Array, numbers: Array) -> Array:
         """From a column of scores and one of class numbers. A number that is no class scores nothing."""
@@ -79,19 +78,20 @@ def find_head(decoder: Decoder, trusted: Sample) -> Head:
 
 
 class Yolo(Head):
+    default_units = "pixels"
+
     def __init__(self, decoder: Decoder, trusted: Sample) -> None:
         super().__init__(decoder)
-        self._name = decoder.output_in(trusted, "the boxes")
-        self._style, self._transposed = self._find_style(self._rows(trusted, self._name).shape)
+        self.boxes_name = decoder.output_in(trusted, "the boxes")
+        self._style, self._transposed = self._find_style(self._rows(trusted, self.boxes_name).shape)
         rows = self._table(trusted)
         self._width = rows.shape[1]
         if self._style in _LEADING:
             self.count = self._width - _LEADING[self._style]
         else:
             self.needs_suppression = False
-            self._check_numbers(f"the last column of {self._name}", rows[:, 5])
-        self._check_scores(self._name, self._activated(rows[:, 4:] if self._style in _LEADING else rows[:, 4:5]))
-        self.units = decoder.units_of(self._name, rows[:, :4], "pixels")
+            self._check_numbers(f"the last column of {self.boxes_name}", rows[:, 5])
+        self._check_scores(self.boxes_name, self._activated(rows[:, 4:] if self._style in _LEADING else rows[:, 4:5]))
 
     def _find_style(self, shape: tuple[int, ...]) -> tuple[str, bool]:
         """Also whether the boxes run along the last axis."""
@@ -101,25 +101,36 @@ class Yolo(Head):
             width = shape[not transposed]
             if style not in _LEADING:
                 return width == 6 and not transposed
+            if style == "yolov5" and transposed and not stated:  # it is not exported that way round
+                return False
             return width == _LEADING[style] + self.count if self.count else width > _LEADING[style]
 
-        # Where either axis would do, there are more boxes than classes.
-        for transposed in (shape[0] < shape[1], shape[0] >= shape[1]):
+        for transposed in self._ways_round(shape):
             styles = [each for each in ([stated] if stated else [*_LEADING, "yolov10"]) if fits(each, transposed)]
-            if transposed and "yolov8" in styles:  # the others are not exported that way round
-                return "yolov8", True
             if len(styles) == 1:
                 return styles[0], transposed
             if styles:
                 break
         classes = f" and the {self.count} names in `model.classes`" * bool(self.count)
-        raise InputError(f"{self._name} is {list(shape)}; set `model.task.style` to what fits that{classes}: {_STYLES}")
+        raise InputError(
+            f"{self.boxes_name} is {list(shape)}; set `model.task.style` to what fits that{classes}: {_STYLES}"
+        )
+
+    def _ways_round(self, shape: tuple[int, ...]) -> tuple[bool, ...]:
+        """Whether the boxes may run along the last axis, the likelier first. An axis that varies counts boxes."""
+        declared = [None, None, *(self._decoder.shapes[self.boxes_name] or ())]
+        rows_fixed, columns_fixed = (isinstance(size, int) for size in declared[-2:])
+        if rows_fixed != columns_fixed and len(declared) > 3:
+            return (rows_fixed,)
+        if not columns_fixed and shape[1] == 6:  # as suppression leaves them, however few
+            return (False,)
+        return shape[0] < shape[1], shape[0] >= shape[1]  # there are more boxes than classes
 
     def settled(self) -> Json:
-        return {"style": self._style, "output": self._name, "transposed": self._transposed, "width": self._width}
+        return {"style": self._style, "output": self.boxes_name, "transposed": self._transposed, "width": self._width}
 
     def _table(self, sample: Sample) -> Array:
-        rows = self._rows(sample, self._name)
+        rows = self._rows(sample, self.boxes_name)
         return rows.T if self._transposed else rows
 
     def read(self, sample: Sample) -> tuple[Array, Array]:
@@ -131,10 +142,12 @@ class Yolo(Head):
 
 
 class BoxesAndScores(Head):
+    default_units = "fraction"
+
     def __init__(self, decoder: Decoder, trusted: Sample) -> None:
         super().__init__(decoder)
-        self._boxes, self._scores = self._names(trusted)
-        boxes, scores = self._rows(trusted, self._boxes), self._activated(self._beside_boxes(trusted, self._scores))
+        self.boxes_name, self._scores = self._names(trusted)
+        boxes, scores = self._rows(trusted, self.boxes_name), self._activated(self._beside_boxes(trusted, self._scores))
         if boxes.shape != (len(scores), 4):
             raise InputError(
                 f"the model gives {listed(trusted)}; `model.task.boxes` must name [boxes, 4], and its `scores` "
@@ -143,20 +156,24 @@ class BoxesAndScores(Head):
         self._check_scores(self._scores, scores)
         self._settle_classes(trusted, scores)
         if anchors := self._options["anchors"]:
-            self._grid, self.units = anchor_grid(anchors, decoder.frame().size), "fraction"
+            self._grid = anchor_grid(anchors, decoder.frame().size)
             if len(self._grid) != len(boxes):
                 raise InputError(f"model.task.anchors makes {len(self._grid)} boxes, but the model gives {len(boxes)}")
             return
         corners = to_corners(boxes, self._options["box"])
         if (corners[:, 2:] < corners[:, :2]).any(1).sum() > len(boxes) / 10:
             raise InputError(
-                f"many boxes in {self._boxes} end before they start. Set `model.task.box`; or for offsets its "
+                f"many boxes in {self.boxes_name} end before they start. Set `model.task.box`; or for offsets its "
                 "`anchors`, as in `anchors: ultraface`"
             )
-        self.units = decoder.units_of(self._boxes, boxes, "fraction")
 
     def settled(self) -> Json:
-        return {"style": "boxes_scores", "boxes": self._boxes, "scores": self._scores, "background": self._background}
+        return {
+            "style": "boxes_scores",
+            "boxes": self.boxes_name,
+            "scores": self._scores,
+            "background": self._background,
+        }
 
     def _names(self, trusted: Sample) -> tuple[str, str]:
         boxes, scores = self._options["boxes"], self._options["scores"]
@@ -169,7 +186,7 @@ class BoxesAndScores(Head):
 
     def _beside_boxes(self, sample: Sample, name: str) -> Array:
         rows = self._rows(sample, name)
-        return rows if len(rows) == len(self._rows(sample, self._boxes)) else rows.T
+        return rows if len(rows) == len(self._rows(sample, self.boxes_name)) else rows.T
 
     def _settle_classes(self, trusted: Sample, scores: Array) -> None:
         columns, self._background = scores.shape[1], "none"
@@ -212,7 +229,7 @@ class BoxesAndScores(Head):
         return "first" if self.count == scores.shape[1] - 1 else "none"
 
     def read(self, sample: Sample) -> tuple[Array, Array]:
-        boxes, scores = self._rows(sample, self._boxes), self._activated(self._beside_boxes(sample, self._scores))
+        boxes, scores = self._rows(sample, self.boxes_name), self._activated(self._beside_boxes(sample, self._scores))
         if numbers := self._options["class_ids"]:
             scores = self._by_class(scores, self._beside_boxes(sample, numbers))
         else:

@@ -19,7 +19,7 @@ _LEAST_EXTENT = 0.1  # of the input's diagonal; points that lie closer together 
 
 
 class Landmarks(Decoder):
-    def settle(self, trusted: Sample) -> None:
+    def settle(self, trusted: Sample) -> bool:
         self._output, order = self.output_in(trusted, "the points"), self.options["order"]
         values = self.first_of_batch(trusted[self._output]).squeeze()
         width = 3 if order == "xyzxyz" else 2
@@ -30,13 +30,14 @@ class Landmarks(Decoder):
                 f"order {order}; set `model.task.order`, or its `output`"
             )
         points = self._values(trusted)
-        self._count, self._units = len(points), self.units_of(self._output, points, "fraction")
+        self._count = len(points)
         self._pair = self.options["normalize_by"] or _EYES.get(self._count)
         if self._pair and max(self._pair) >= self._count:
             raise InputError(f"model.task.normalize_by: the model's points count from 0 to {self._count - 1}")
+        return self.settle_units(self._output, points, "fraction")
 
     def settled(self) -> Json:
-        found = {"output": self._output, "units": self._units, "count": self._count}
+        found = {"output": self._output, "units": self.units, "count": self._count}
         return super().settled() | found | {"size": self.frame().size.tolist()}
 
     def _values(self, sample: Sample) -> Array:
@@ -44,7 +45,7 @@ class Landmarks(Decoder):
         return values.reshape(2, -1).T if order == "xxyy" else values.reshape(-1, len(order) // 2)[:, :2]
 
     def _in_input(self, sample: Sample, transform: Json) -> Array:
-        return self.frame(transform).to_pixels(self._values(sample), self._units)
+        return self.in_pixels(self._values(sample), transform)
 
     def _in_photo(self, sample: Sample, transform: Json) -> Array:
         return self.frame(transform).to_photo(self._in_input(sample, transform))

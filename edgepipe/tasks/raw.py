@@ -8,8 +8,9 @@ from edgepipe.tasks.decoder import Decoder
 
 
 class Raw(Decoder):
-    def settle(self, trusted: Sample) -> None:
+    def settle(self, trusted: Sample) -> bool:
         """Any outputs will do."""
+        return True
 
     def answer(self, sample: Sample, transform: Json) -> Json:
         outputs = {}

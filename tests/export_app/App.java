@@ -24,6 +24,7 @@ public class App {
     print("colours", model.infer(colours, width, height));
     refuse(() -> model.infer(colours, width, height + 1));
     refuse(() -> model.infer(new float[3]));
+    refuse(() -> model.infer(new float[0][]));
     model.close();
     refuse(() -> model.output(0));
   }

@@ -1,4 +1,4 @@
-// Runs the golden samples, and compares the preprocessing and the outputs with edgepipe's.
+// Runs the golden samples, and compares the preprocessing, the outputs and the answers with edgepipe's.
 #include <cmath>
 #include <map>
 #include <sstream>
@@ -40,6 +40,9 @@ double length(const Values& values) {
   return std::sqrt(sum);
 }
 
+// std::max would pass over NaN.
+double worse(double one, double other) { return one > other || std::isnan(one) ? one : other; }
+
 class Check {
  public:
   Check(const std::string& folder, Model& model)
@@ -58,6 +61,7 @@ class Check {
       infer(sample);
       if (has_answers && golden_["pictures"]) compare_inputs(sample);
       if (has_answers) compare_outputs(sample);
+      if (has_answers && !golden_["answers"].items().empty()) compare_answer(sample);
     }
     if (has_answers) puts(failures_ ? "FAILED" : "passed");
     return failures_ > 0;
@@ -85,7 +89,7 @@ class Check {
       if (!golden_["grey_levels"].has(input.name)) continue;  // a constant
       const Values found = ::values_of(input), wanted = same_size(values_of(inputs_[sample][index]), input);
       double worst = 0;
-      for (size_t at = 0; at < found.size(); ++at) worst = std::max(worst, std::abs(found[at] - wanted[at]));
+      for (size_t at = 0; at < found.size(); ++at) worst = worse(worst, std::abs(found[at] - wanted[at]));
       report(sample, "input " + input.name + ", in grey levels,", worst / golden_["grey_levels"][input.name].number(),
              1.001);
     }
@@ -95,7 +99,7 @@ class Check {
     const Json& tolerances = golden_["tolerances"];
     for (size_t index = 0; index < model_.outputs().size(); ++index) {
       const TensorView& output = model_.outputs()[index];
-      if (!tolerances.has(output.name)) continue;  // the gates ignore it
+      if (!tolerances.has(output.name)) continue;  // the gates ignore it, and the device did not give it
       const Values found = ::values_of(output), wanted = values_of(outputs_[sample][index]);
       const double error = distance(found, wanted), scale = length(wanted);
       report(sample, "output " + output.name, error ? error / scale : 0, tolerances[output.name].number());
@@ -104,12 +108,52 @@ class Check {
         const bool should_differ =
             distance(wanted, values_of(outputs_[other][index])) > golden_["least_change"].number() * scale;
         if (should_differ && found == found_[{other, index}]) {
-          printf("FAIL  sample %zu: output %s is the same as for sample %zu\n", sample, output.name.c_str(), other);
-          ++failures_;
+          fail(sample, "output " + output.name + " is the same as for sample " + std::to_string(other));
         }
       }
       found_[{sample, index}] = found;
     }
+  }
+
+  // From the golden outputs, so that the device's rounding cannot reorder classes or move a score past a threshold.
+  void compare_answer(size_t sample) {
+    for (size_t index = 0; index < model_.outputs().size(); ++index) {
+      const Values wanted = values_of(outputs_[sample][index]);
+      if (wanted.size() != model_.outputs()[index].count())
+        return void(printf("      sample %zu: the answer is not compared, as an output has another size\n", sample));
+      model_.outputs()[index].write(wanted.data());
+    }
+    const Result& result = model_.decode();
+    const Json& answer = golden_["answers"].items().at(sample);
+    const std::vector<Json>& wanted = answer.items().at(0).items();
+    const size_t count = result.classes.size() + result.points.size() + result.detections.size();
+    if (count != wanted.size())
+      return fail(sample, "the answer has " + std::to_string(count) + " entries, not " + std::to_string(wanted.size()));
+    double worst = 0;
+    auto compare = [&worst](const Values& found, const std::vector<Json>& golden) {
+      for (size_t at = 0; at < found.size(); ++at) {
+        const double value = golden.at(at).number();
+        worst = worse(worst, std::abs(found[at] - static_cast<float>(value)) / std::max(1.0, std::abs(value)));
+      }
+    };
+    auto compare_class = [&](const auto& found, const Json& golden) {
+      compare({1.0 * found.index, found.score}, {golden["index"], golden["score"]});
+      if (const std::string name = model_.class_name(found.index); golden["name"] && name != golden["name"].text())
+        fail(sample, "the answer names " + name + ", not " + golden["name"].text());
+    };
+    auto next = wanted.begin();
+    for (const Class& each : result.classes) compare_class(each, *next++);
+    for (const Point& each : result.points) compare({each.x, each.y}, next++->items());
+    for (const Detection& each : result.detections) {
+      compare_class(each, *next);
+      compare({each.left, each.top, each.right, each.bottom}, (*next++)["box"].items());
+    }
+    report(sample, "the answer", worst, 1e-5);
+  }
+
+  void fail(size_t sample, const std::string& fault) {
+    printf("FAIL  sample %zu: %s\n", sample, fault.c_str());
+    ++failures_;
   }
 
   void report(size_t sample, const std::string& what, double error, double limit) {

@@ -75,13 +75,15 @@ class Model {
   const Result& infer(const Image& image);
   // The same, on what you have written to inputs(). Points and boxes are then in the pixels of the input.
   const Result& infer();
+  // Decodes outputs() again for the last image, after you have written to them.
+  const Result& decode();
 
   // As the original float model has them, whatever the layout and the quantization of the deployed file.
   const std::vector<TensorView>& inputs() const;
   const std::vector<TensorView>& outputs() const;
 
   bool takes_images() const;
-  // Its number, where it has no name.
+  // Such as "class 7", where it has no name.
   std::string class_name(int index) const;
 
  private:

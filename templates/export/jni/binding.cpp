@@ -137,6 +137,8 @@ jfloatArray read_result(JNIEnv* env, jobject owner, jlong handle) {
   });
 }
 
+jint input_count(JNIEnv*, jobject, jlong handle) { return reinterpret_cast<Native*>(handle)->model->inputs().size(); }
+
 void write_input(JNIEnv* env, jobject owner, jlong handle, jint index, jfloatArray values) {
   guarded(env, owner, handle, [&](Native& native) { native.write(native.model->inputs().at(index), values); });
 }
@@ -160,6 +162,7 @@ extern "C" JNIEXPORT jint JNI_OnLoad(JavaVM* machine, void*) {
       method("runOnBuffer", "(JLjava/nio/ByteBuffer;III)V", run_on_buffer),
       method("runOnInputs", "(J)V", run_on_inputs),
       method("readResult", "(J)[F", read_result),
+      method("inputCount", "(J)I", input_count),
       method("writeInput", "(JI[F)V", write_input),
       method("readOutput", "(JI)[F", read_output),
   };

@@ -107,9 +107,7 @@ class Detector {
   void activate(const Table& table, size_t row, size_t first, size_t end) {
     row_.resize(end - first);
     for (size_t column = first; column < end; ++column) row_[column - first] = table.at(row, column);
-    if (activation_ == "softmax") softmax(row_.data(), row_.size());
-    if (activation_ == "sigmoid")
-      std::transform(row_.begin(), row_.end(), row_.begin(), [](double x) { return 1 / (1 + std::exp(-x)); });
+    my_model::activate(activation_, row_);
   }
 
   void consider(Candidate candidate) {

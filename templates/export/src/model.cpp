@@ -103,7 +103,12 @@ class Model::Implementation {
     }
     for (size_t index = 0; index < outputs.own.size(); ++index)
       outputs.ports[index].from_file(outputs.own[index], outputs.original[index]);
-    return decoder_.decode(outputs.original, placement);
+    placement_ = placement;
+    return decode();
+  }
+
+  const Result& decode() {
+    return placement_ ? decoder_.decode(outputs.original, *placement_) : throw std::logic_error("call infer() first");
   }
 
   Side inputs, outputs;
@@ -144,6 +149,7 @@ class Model::Implementation {
   }
 
   Decoder decoder_;
+  std::optional<Placement> placement_;
   Network network_;
   Sample originals_, fed_, answer_;
   std::unique_ptr<Adapter> adapter_;  // ends before the tensors that it is bound to
@@ -165,6 +171,7 @@ const Result& Model::infer(const Image& image) {
 }
 
 const Result& Model::infer() { return implementation_->run(Placement()); }
+const Result& Model::decode() { return implementation_->decode(); }
 
 const std::vector<TensorView>& Model::inputs() const { return implementation_->inputs.original; }
 const std::vector<TensorView>& Model::outputs() const { return implementation_->outputs.original; }
@@ -172,7 +179,7 @@ bool Model::takes_images() const { return !implementation_->preprocessors.empty(
 
 std::string Model::class_name(int index) const {
   const std::vector<std::string>& names = implementation_->class_names;
-  return static_cast<size_t>(index) < names.size() ? names[index] : std::to_string(index);
+  return static_cast<size_t>(index) < names.size() ? names[index] : "class " + std::to_string(index);
 }
 
 }  // namespace my_model

@@ -84,11 +84,15 @@ struct Frame {
   }
 };
 
-inline void softmax(double* values, size_t count) {
-  const double largest = *std::max_element(values, values + count);
-  double total = 0;
-  for (size_t index = 0; index < count; ++index) total += values[index] = std::exp(values[index] - largest);
-  for (size_t index = 0; index < count; ++index) values[index] /= total;
+inline void activate(const std::string& activation, std::vector<double>& values) {
+  if (activation == "sigmoid") {
+    for (double& value : values) value = 1 / (1 + std::exp(-value));
+  } else if (activation == "softmax") {
+    const double largest = *std::max_element(values.begin(), values.end());
+    double total = 0;
+    for (double& value : values) total += value = std::exp(value - largest);
+    for (double& value : values) value /= total;
+  }
 }
 
 }  // namespace my_model

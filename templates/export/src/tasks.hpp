@@ -10,6 +10,7 @@ class Decoder {
   explicit Decoder(const Json& config) : task_(config["task"]["name"].text()) {
     const Json& task = config["task"];
     if (task_ == "classification" || task_ == "landmarks") output_.emplace(config, task["output"].text());
+    if (task_ == "classification") activation_ = task["activation"].text();
     if (task_ == "landmarks")
       frame_.emplace(task), order_ = task["order"].text(), result_.points.resize(task["count"].number());
     if (task_ == "detection") detector_.emplace(config);
@@ -23,7 +24,6 @@ class Decoder {
   }
 
  private:
-  // Scores that all lie from 0 to 1 are probabilities already.
   void rank(std::vector<double>& scores) {
     order_of_classes_.resize(scores.size());
     std::iota(order_of_classes_.begin(), order_of_classes_.end(), 0);
@@ -31,9 +31,7 @@ class Decoder {
     std::partial_sort(best, end, order_of_classes_.end(), [&](int one, int other) {
       return scores[one] != scores[other] ? scores[one] > scores[other] : one < other;
     });
-    if (std::any_of(scores.begin(), scores.end(), [](double score) { return score < 0 || score > 1; })) {
-      softmax(scores.data(), scores.size());
-    }
+    activate(activation_, scores);
     result_.classes.clear();
     for (auto index = best; index < end; ++index) result_.classes.push_back({*index, finite(scores[*index])});
   }
@@ -55,7 +53,7 @@ class Decoder {
   }
 
   static constexpr size_t TOP = 5;
-  std::string task_, order_;
+  std::string task_, order_, activation_;
   std::optional<Output> output_;
   std::optional<Frame> frame_;
   std::optional<Detector> detector_;

@@ -93,6 +93,8 @@ public final class Model implements AutoCloseable {
 
   /** Takes the values of each input, as the original float model does. */
   public synchronized Result infer(float[]... inputs) {
+    int count = inputCount(open());
+    require(inputs.length == count, "the model takes " + count + " arrays, one for each input");
     for (int index = 0; index < inputs.length; index++) writeInput(open(), index, inputs[index]);
     runOnInputs(open());
     return result();
@@ -138,7 +140,7 @@ public final class Model implements AutoCloseable {
 
   private <T extends Label> T labelled(T label, float[] fields, int at) {
     label.index = (int) fields[at];
-    label.name = label.index < names.size() ? names.get(label.index) : String.valueOf(label.index);
+    label.name = label.index < names.size() ? names.get(label.index) : "class " + label.index;
     label.score = fields[at + 1];
     return label;
   }
@@ -175,6 +177,7 @@ public final class Model implements AutoCloseable {
   private native void runOnBuffer(long handle, ByteBuffer rgba, int width, int height, int stride);
   private native void runOnInputs(long handle);
   private native float[] readResult(long handle);
+  private native int inputCount(long handle);
   private native void writeInput(long handle, int index, float[] values);
   private native float[] readOutput(long handle, int index);
 }
