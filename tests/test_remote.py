@@ -1,6 +1,7 @@
 """A real adbd, a real sshd and an emulated arm64 board."""
 
 import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -141,8 +142,8 @@ def test_a_command_past_its_deadline_is_killed_on_the_device(project, lab, devic
     wait_until(lambda: not lab.processes("runner"), 5)
 
 
-def cut_link(lab):
-    lab.sh("$ADB disconnect; pkill -KILL -f 'sshd: hos[t]' || true")
+def cut_link(lab, after="true"):
+    lab.sh(f"{after}; $ADB disconnect; pkill -KILL -f 'sshd: hos[t]' || true")
 
 
 def test_a_dropped_link_starts_the_measurement_again(project, lab, device):
@@ -154,6 +155,21 @@ def test_a_dropped_link_starts_the_measurement_again(project, lab, device):
     assert "attempt 1 lost the link" in answer.stderr
     (samples,) = answer["variants"][0]["latency_ms"]["samples"]
     assert 1500 < sum(samples) < 2500
+
+
+@pytest.mark.long
+def test_a_link_cut_during_an_upload_leaves_no_short_model(project, lab, device):
+    dense_project(project, lab, it=device)
+    project.run()
+    project.write(
+        "net.onnx", zoo.model("g (float[1,6000] x) => (float[1,6000] y) { y = MatMul(x, w) }", w=zoo.normal(6000, 6000))
+    )
+    process = project.start("run", "net.yaml", "--json", *QUICK)
+    growing = f"find {ROOT} {lab.run_folder} -name 'model.onnx*' -size +1M 2>/dev/null | grep -q ."
+    cut_link(lab, after=f"timeout 100 sh -c {shlex.quote(f'until {growing}; do :; done')}")
+    answer = finish(process)
+    assert "attempt 1 lost the link" in answer.stderr
+    assert answer.statuses == ["ok"]
 
 
 def test_a_device_that_stays_away_is_given_up_once(project, lab):
