@@ -3,6 +3,7 @@
 import errno
 import os
 import pkgutil
+import re
 import shlex
 import traceback
 from collections.abc import Callable, Mapping, Sequence
@@ -146,6 +147,7 @@ def explain(error: Exception) -> EdgepipeError:
         return error
     if isinstance(error, MemoryError):
         return TaskError("out of memory; close other programs, or run fewer tasks at once with -j 1")
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    is_cut_short = re.fullmatch(r"\d+ requested and \d+ written", str(error))  # numpy's, which has no errno
+    if isinstance(error, OSError) and (error.errno in (errno.ENOSPC, errno.EDQUOT) or is_cut_short):
         return TaskError("the disk is full; run `edgepipe cache prune`, or set EDGEPIPE_CACHE to a larger disk")
     return TaskError("a bug in edgepipe; please report it:\n" + "".join(traceback.format_exception(error)))
