@@ -3,8 +3,8 @@
 import errno
 import os
 import pkgutil
-import re
 import shlex
+import shutil
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from edgepipe.engine.shared import SharedCache
     from edgepipe.engine.store import Store
     from edgepipe.engine.vault import Vault
+
+_DISK_FULL = "the disk is full; run `edgepipe cache prune`, or set EDGEPIPE_CACHE to a larger disk"
+_LEAST_FREE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -136,9 +139,14 @@ def call(function: str, given: Given) -> Any:
     """Call a task's function. Whatever goes wrong comes out as an EdgepipeError."""
     try:
         return pkgutil.resolve_name(function)(given)
-    except (EdgepipeError, CancelledError):
+    except CancelledError:
         raise
     except Exception as error:
+        # Libraries and tools report a full disk in words of their own, or blame the model.
+        if isinstance(given, Context) and given.folder.exists() and shutil.disk_usage(given.folder).free < _LEAST_FREE:
+            raise TaskError(_DISK_FULL) from error
+        if isinstance(error, EdgepipeError):
+            raise
         raise explain(error) from error
 
 
@@ -147,7 +155,6 @@ def explain(error: Exception) -> EdgepipeError:
         return error
     if isinstance(error, MemoryError):
         return TaskError("out of memory; close other programs, or run fewer tasks at once with -j 1")
-    is_cut_short = re.fullmatch(r"\d+ requested and \d+ written", str(error))  # numpy's, which has no errno
-    if isinstance(error, OSError) and (error.errno in (errno.ENOSPC, errno.EDQUOT) or is_cut_short):
-        return TaskError("the disk is full; run `edgepipe cache prune`, or set EDGEPIPE_CACHE to a larger disk")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return TaskError(_DISK_FULL)
     return TaskError("a bug in edgepipe; please report it:\n" + "".join(traceback.format_exception(error)))
