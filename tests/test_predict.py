@@ -253,7 +253,7 @@ def test_onet_finds_the_eyes_nose_and_mouth(project, test_data):
         runtimes=["mnn"],
     )
     assert metrics(project.run())[0]["nme"] < 0.08
-    assert metrics(project.run("--set", "preprocess.transpose=false"))[0]["nme"] > 0.15
+    assert metrics(project.run("--set", "preprocess.transpose=false", status=3))[0]["nme"] > 0.15
 
 
 @pytest.mark.long
