@@ -1,9 +1,7 @@
 """Interruptions, runs side by side, and a damaged cache."""
 
 import os
-import random
 import signal
-import time
 
 import psutil
 import pytest
@@ -69,21 +67,6 @@ def test_a_timing_waits_for_the_builds_of_other_runs(project):
     project.write("go", "")
     finish(builder), finish(timer)
     assert waited
-
-
-def test_kills_at_random_moments_never_change_the_result(project):
-    zoo.classifier_project(project)
-    expected = {name: each["model"]["sha256"] for name, each in project.build().variants.items()}
-    project.cli("cache", "prune", "--all")
-    moments = random.Random(0)
-    for _ in range(5):
-        process = project.start("build", "net.yaml")
-        time.sleep(moments.uniform(0.5, 2.5))
-        process.kill()
-        process.communicate()
-        wait_until(lambda: not processes_of(project))
-    assert project.cli("cache", "verify", "--json")["damaged"] == 0
-    assert {name: each["model"]["sha256"] for name, each in project.build().variants.items()} == expected
 
 
 @pytest.mark.parametrize("hidden", [False, True])

@@ -40,6 +40,7 @@ def install(project, repository, requirement):
     return edgepipe
 
 
+@pytest.mark.long
 def test_the_wheel_is_whole_and_runs_the_example(project, repository):
     subprocess.run([find_uv_bin(), "build", "-q", "--python", sys.executable, repository], check=True)
     (wheel,) = repository.glob("dist/*.whl")

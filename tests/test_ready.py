@@ -89,6 +89,7 @@ def test_a_bad_file_is_named(project, name, content, message):
 
 
 @pytest.mark.network
+@pytest.mark.long
 def test_a_real_int8_tflite_file_follows_its_float_original(equipped, test_data, lab_packages):
     folder = test_data / "models/mlperf-tiny"
     equipped.manifest(

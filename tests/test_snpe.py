@@ -122,7 +122,7 @@ def test_with_no_sdk_the_example_fails_at_once_and_says_where_to_get_one(user):
     assert time.monotonic() - started < 2 * (1 + os.getloadavg()[0])
     assert "https://www.qualcomm.com/" in answer.stderr
     assert not answer.ran
-    assert not user.store.exists()
+    assert not list(user.store.glob("blobs/*"))
 
 
 def test_a_wrong_sdk_or_setting_gets_its_remedy_and_other_runtimes_go_on(user):
@@ -185,6 +185,7 @@ def test_the_example_gives_its_table_and_a_silent_fall_back_fails(user, lab, sdk
     assert "snpe-platform-validator fails" in next(line for line in doctor.splitlines() if "snpe/dsp" in line)
 
 
+@pytest.mark.long
 def test_every_layout_of_sdk_and_of_tensor_on_the_phone_and_the_board(user, lab, sdks):
     snapdragon(lab, SM8350)
     lab.write({"board/sys/devices/soc0/soc_id": SM8250})

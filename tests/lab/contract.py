@@ -25,7 +25,7 @@ AWKWARD = 'it\'s "$HOME" `id` \\n %s * 猫'
 
 @pytest.fixture(params=URLS)
 def device(request, tmp_path):
-    unused = dict.fromkeys(("params", "values", "inputs", "device", "host"))
+    unused = dict.fromkeys(("params", "values", "inputs", "device", "host", "seat"))
     context = HostContext(
         **unused,
         locate=lambda blob: tmp_path / blob.digest,
