@@ -60,6 +60,23 @@ def test_raw_outputs_of_tensors_and_bad_inputs(project):
     assert (variant["status"], variant["error"]) == ("failed", "for x.npy, y holds NaN or infinity")
 
 
+@pytest.mark.long
+def test_scoring_that_finds_the_background_last_asks_for_the_offset(project):
+    network = "g (float[1,3,8,8] x) => (float[1,4] y) { m = ReduceMean<axes=[2,3], keepdims=0>(x)  y = MatMul(m, w) }"
+    project.write("net.onnx", zoo.model(network, w=np.eye(3, 4)))
+    project.write("names.txt", "red\nlime\nblue")
+    for colour in ("red", "lime", "blue"):
+        project.write(f"val/{colour}/0.png", Image.new("RGB", (8, 8), colour))
+    model = {"source": "net.onnx", "task": "classification", "classes": "names.txt"}
+    project.manifest(model=model, evaluation={"source": "val"}, runtimes=["onnxruntime"])
+    assert "label_offset: 0" in project.run(status=2).stderr
+    assert "taken for a background" in predict(project, "val/red/0.png")["notes"][0]
+    stated = ("--set", "evaluation.label_offset=0")
+    assert metrics(project.run(*stated))[0]["top1"] == 1
+    answer = predict(project, "val/red/0.png", *stated)
+    assert (answers(answer, "classes")[0][0]["name"], answer["notes"]) == ("red", [])
+
+
 def tile_detector():
     """As YOLOv8: each tile of 64 pixels is a box, whose scores are how red and how green it is."""
     y, x = np.mgrid[32:256:64, 32:384:64]

@@ -52,6 +52,7 @@ def align_labels(context: Context) -> Made:
             notes.append(f"evaluation: the sub-folders are not taken as labels: {error}")
             labels = [label for label in found["text"] for _ in range(crops)]
         else:
+            decoder.check_offset(offset, found["text"])
             labels = truth = [label + offset for label in labels]
             if offset and decoder.label_offset is None:
                 notes.append(f"evaluation: labels are shifted by {offset:+} to match the model; see `label_offset`")
