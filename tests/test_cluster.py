@@ -1,8 +1,10 @@
 """A real scheduler, and real workers that each have their own cache."""
 
 import contextlib
+import dataclasses
 import http.client
 import os
+import resource
 import shutil
 import signal
 import socket
@@ -10,6 +12,7 @@ import ssl
 import stat
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -26,9 +29,21 @@ from test_snpe import SM8550, snapdragon
 import edgepipe
 from edgepipe.cluster import transfer
 from edgepipe.cluster.equipment import Equipment
+from edgepipe.cluster.executor import ClusterExecutor, _unlike
+from edgepipe.cluster.lab import Lab
+from edgepipe.cluster.member import Member
 from edgepipe.cluster.network import Endpoint
+from edgepipe.devices.local import local_facts
+from edgepipe.devices.transport import Address
+from edgepipe.engine.cache import Cache
+from edgepipe.engine.job import Job
+from edgepipe.engine.keys import system
+from edgepipe.engine.locks import hold_machine
+from edgepipe.engine.session import open_session
+from edgepipe.engine.task import Kind, Seat, Task
 from edgepipe.engine.tree import Blob
-from edgepipe.errors import InputError
+from edgepipe.engine.vault import Vault
+from edgepipe.errors import InputError, TaskError
 
 TOKEN = "a-token-for-the-step"
 
@@ -107,6 +122,7 @@ def test_steps_run_on_the_workers_and_no_log_shows_a_secret(project, servers):
     built = project.build("--cluster", servers.address, status=1)
     assert built.steps == {"left": "ran", "right": "ran", "broken": "failed"}
     assert (project / "results/net/steps/left/out").read_bytes() == (project / "large").read_bytes()
+    assert built["failures"][0]["message"].startswith(("on a: ", "on b: "))
     assert "exited with status 7" in built["failures"][0]["message"]
     assert "token ${TOKEN}" in built["failures"][0]["message"]
     assert sorted(("step left" in each.log, "step right" in each.log) for each in workers) == [(0, 1), (1, 0)]
@@ -150,6 +166,94 @@ def test_unsafe_and_wrong_addresses_are_refused(address, message, tmp_path, monk
 def test_a_worker_refuses_a_wrong_file(project, text, message):
     with pytest.raises(InputError, match=message):
         Equipment("host", project.write("host.yaml", text), cores=1, adb=False)
+
+
+def member(name, devices=(), **changes):
+    """One that only has an offer. Its host's id is its name, and `devices` has an id for each URL."""
+    made, facts = Member.__new__(Member), {url: dataclasses.replace(local_facts(), id=devices[url]) for url in devices}
+    offer = Equipment(name, None, cores=1, adb=False).offer()
+    made.offer = dataclasses.replace(offer, host_id=name, devices=facts, **changes)
+    return made
+
+
+def holder(members, url, device_id, kind=Kind.TIMING):
+    lab, vault = Lab.__new__(Lab), Vault()
+    lab.members, lab.client = members, SimpleNamespace(subscribe_topic=lambda *given: None)
+    job = Job(Task("t", "f", kind), {}, {}, {}, "", Seat(device_id, False, vault.conceal(Address("d", url).text)))
+    found, own_url = ClusterExecutor(SimpleNamespace(vault=vault), lab, None, None)._holder(job, device_id)
+    return found.offer.name, own_url
+
+
+def test_a_device_is_reached_by_its_own_url_though_a_clone_has_its_id():
+    members = [member("a", {"ssh://one": "clone"}), member("b", {"ssh://two": "clone", "ssh://three": "clone"})]
+    assert holder(members, "ssh://three", "clone") == ("b", "ssh://three")
+
+
+def test_a_host_of_the_lab_is_timed_only_by_its_own_worker():
+    rack = member("rack", {"ssh://big": "big", "ssh://desk": local_facts().id})
+    for url, device_id in (("ssh://big", "big"), ("ssh://desk", local_facts().id)):
+        with pytest.raises(TaskError, match="is also a host of the lab"):
+            holder([rack, member("big")], url, device_id)
+    assert holder([rack, member("big")], "ssh://big", "big", Kind.BUILD)[0] == "rack"
+    assert holder([rack, member("big", {"ssh://big": "big"})], "ssh://big", "big")[0] == "big"
+
+
+def test_a_step_needs_the_same_c_library():
+    job = Job(Task("t", "edgepipe.steps.shell:run_step"), {}, {}, {}, "")
+    assert _unlike(member("a"), job, {}, None) is None
+    assert "has glibc 9" in _unlike(member("a", system=(system()[0], "glibc 9")), job, {}, None)
+
+
+@pytest.mark.long
+def test_a_broken_worker_a_silent_device_and_a_frozen_scheduler(project, servers, monkeypatch):
+    scheduler = servers.scheduler()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"ssh://nobody@127.0.0.1:{closed.getsockname()[1]}"
+        project.manifest("a.yaml", devices={"off": {"url": url, "ssh_config": str(project.write("config", ""))}})
+        (worker := servers.worker("a", project / "a.yaml")).wait()
+        project.write("net.onnx", zoo.dense())
+        project.manifest(model="net.onnx", runtimes=["mnn"], devices={"phones": {"match": {"soc": "SM8650"}}})
+        assert "no device has soc SM8650" in project.run("--cluster", servers.address, status=2)["error"]
+
+    worker.process.rlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+    project.write("large", bytes(2 << 20))
+    project.manifest(steps={"one": step("wc -c < {{ inputs.x }} > out", inputs={"x": "large"})})
+    built = project.build("--cluster", servers.address)
+    assert built.steps == {"one": "ran"}
+    assert "without the worker a, since it cannot use its cache: File too large" in built.stderr
+
+    monkeypatch.setattr("edgepipe.cluster.lab._SCHEDULER_SECONDS", 3)
+    monkeypatch.setenv("EDGEPIPE_LOCK_DIR", project.env["EDGEPIPE_LOCK_DIR"])
+    with open_session(Cache(project.root / "own"), Vault(), "test", servers.address) as session:
+        lab = session.host.vault.lab
+        with hold_machine(alone=True, waiting=lambda: None), pytest.raises(TaskError, match="does not answer"):
+            lab.members[0].ask("lacking", [], seconds=1)
+        assert lab.members[0].ask("lacking", []) == []
+        scheduler.process.suspend()
+        assert lab.lost.wait(30)
+
+
+@pytest.mark.long
+@pytest.mark.network
+def test_the_smoke_pipeline_is_as_accurate_on_two_workers_of_which_one_is_killed(project, servers):
+    def all_figures(answer):
+        return [(each["status"], each["accuracy"]) for run in answer["runs"] for each in run["variants"]]
+
+    project.manifest("smoke.yaml", extends=str(Path(__file__).parents[1] / "pipelines/smoke.yaml"))
+    command = ("run", "smoke.yaml", "--json", *QUICK)
+    alone = all_figures(project.cli(*command))
+    assert [status for status, _ in alone] == ["ok"] * 12
+    shutil.rmtree(project.store)
+    servers.scheduler()
+    victim, survivor = servers.workers("a", "b")
+    process = project.start(*command, "--cluster", servers.address)
+    victim.wait(r"s  \S")
+    victim.stop()
+    together = finish(process)
+    assert "the worker a has left" in together.stderr
+    assert "compare" in survivor.log
+    assert all_figures(together) == alone
 
 
 @pytest.mark.long

@@ -131,3 +131,23 @@ def test_an_edited_or_misplaced_entry_is_not_believed():
 def test_a_graph_with_a_missing_task_is_refused(tmp_path):
     with open_session(Cache(tmp_path), Vault(), "scope") as session, pytest.raises(ValueError, match="missing"):
         session.plan([Task("a", "f", after=("b",))])
+
+
+def nothing(probe):
+    return Result()
+
+
+def test_tasks_in_order_wait_for_their_turn_and_outlive_a_failure(project):
+    fine, broken = f"{__name__}:nothing", f"{__name__}:absent"
+    tasks = [
+        Task("first", fine, Kind.PROBE, after=("late",), in_order=True),
+        Task("second", fine, Kind.PROBE, in_order=True),
+        Task("late", broken, Kind.PROBE),
+    ]
+    with open_session(Cache(project.root / "cache"), Vault(), "scope") as session:
+        outcomes = session.plan(tasks).outcomes
+    assert [(name, each.state) for name, each in outcomes.items()] == [
+        ("late", "failed"),
+        ("first", "skipped"),
+        ("second", "ran"),
+    ]

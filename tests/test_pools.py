@@ -9,7 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from project import QUICK, finish, wait_until
 
-from edgepipe.devices.pools import assign
+from edgepipe.devices.pools import assign, share_out
+from edgepipe.engine.cache import Cache
+from edgepipe.engine.context import Probe
+from edgepipe.engine.session import open_session
+from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError
 from edgepipe.manifest.load import load_manifest
 
@@ -51,8 +55,34 @@ def test_a_change_moves_only_the_variants_that_it_must(variants, devices, seed):
     without = assign(variants, devices[1:], homes, seed)
     assert {each for each in variants if without[each] != homes[each]} == {v for v in variants if homes[v] == "d0"}
     assert assign(["new", *variants], devices, homes, seed).items() > homes.items()
-    grown = assign(variants, [*devices, "more"], homes, seed)
+    grown = assign(variants, [*devices, "more"], homes, seed, grown=True)
     assert max(collections.Counter(grown.values()).values()) == math.ceil(len(variants) / (len(devices) + 1))
+
+
+def shared_out(cache, devices, **pools):
+    """One run. Returns each variant's device."""
+    chosen, values = {}, {"members": dict.fromkeys(devices)}
+    with open_session(Cache(cache), Vault(), "pools") as session:
+        for name, variants in pools.items():
+            params = {"name": "phones", "pool": [name, "phones"], "variants": variants}
+            chosen |= share_out(Probe(params, values, {}, None, session.host)).value["devices"]
+    return chosen
+
+
+def test_only_a_new_device_moves_a_variant_whose_own_is_there(tmp_path):
+    variants = names("v", 4)
+    homes = shared_out(tmp_path, "AB", net=variants)
+    on_a = [each for each in variants if homes[each] == "A"]
+    assert shared_out(tmp_path, "AB", net=on_a) == dict.fromkeys(on_a, "A")
+    shared_out(tmp_path, "A", net=variants)
+    assert shared_out(tmp_path, "AB", net=variants) == homes
+    assert set(shared_out(tmp_path, "ABCD", net=variants).values()) == set("ABCD")
+
+
+def test_the_pools_of_a_pipeline_share_their_devices_evenly(tmp_path):
+    pools = {name: [name] for name in names("m", 8)}
+    assert sorted(shared_out(tmp_path, "ABCD", **pools).values()) == sorted("ABCD" * 2)
+    assert sorted(shared_out(tmp_path, "ABCDEFGH", **pools).values()) == list("ABCDEFGH")
 
 
 @pytest.mark.parametrize(

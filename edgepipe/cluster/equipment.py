@@ -13,6 +13,7 @@ from typing import Annotated
 from edgepipe import __version__
 from edgepipe.devices.facts import Facts
 from edgepipe.devices.inventory import Listed, adb_devices, probe_all
+from edgepipe.devices.local import local_facts
 from edgepipe.devices.transport import ACCESS, Address
 from edgepipe.engine.capacity import usable_cores, usable_memory_mb
 from edgepipe.engine.keys import code_digest, system, tool_version
@@ -48,6 +49,7 @@ def sdk_token(name: str, identity: Json) -> str:
 @dataclass(frozen=True)
 class Offer:
     name: str
+    host_id: str  # which it has as a device too
     system: tuple[str, str]
     cores: int
     memory_mb: float
@@ -87,7 +89,8 @@ class Equipment:
         self._addresses, self._facts = addresses, {url: self._facts.get(url) for url in addresses}
         sdks = {name: identity for name, (_, identity) in self._sdks.items()}
         devices, built = dict(self._facts), set(self.built)
-        return Offer(self.name, system(), self.cores, usable_memory_mb(), sdks, devices, shares_to, built)
+        host_id, memory_mb = local_facts().id, usable_memory_mb()
+        return Offer(self.name, host_id, system(), self.cores, memory_mb, sdks, devices, shares_to, built)
 
     def sdk_places(self) -> dict[str, str]:
         return {sdk_token(name, identity): json.dumps(place) for name, (place, identity) in self._sdks.items()}

@@ -8,6 +8,7 @@ finished work with it.
 
 import contextlib
 import dataclasses
+import json
 import logging
 import os
 import queue
@@ -17,11 +18,14 @@ from collections.abc import Callable
 
 from distributed import Future
 
+from edgepipe import steps
 from edgepipe.cluster.equipment import CORES, device_resource
 from edgepipe.cluster.guest import GoneError, Order, tools_here
 from edgepipe.cluster.lab import GRACE_SECONDS, Lab
 from edgepipe.cluster.member import Member
 from edgepipe.cluster.reception import TOPIC, Parcel, carry_out
+from edgepipe.devices.local import local_facts
+from edgepipe.devices.transport import Address
 from edgepipe.engine.capacity import Capacity
 from edgepipe.engine.context import Host, explain
 from edgepipe.engine.job import Executor, Job, LostError
@@ -109,10 +113,10 @@ class ClusterExecutor:
 
     def _attempt(self, job: Job) -> Outcome | None:
         self._check_scheduler()
+        url: str | None
         if job.seat:
-            members = [self._holder(job, job.seat.id)]
-            url = members[0].url_of(job.seat.id)
-            resources = {device_resource(str(url)): 1}
+            holder, own_url = self._holder(job, job.seat.id)
+            members, url, resources = [holder], own_url, {device_resource(own_url): 1}
         elif members := self._builders(job):
             url, resources = None, {CORES: min(job.task.needs.cores, members[0].offer.cores)}
         else:
@@ -121,6 +125,10 @@ class ClusterExecutor:
         member, outcome = self._order(Order(os.urandom(8).hex(), job, texts, url), members, resources)
         if isinstance(outcome.error, DamagedCacheError):
             raise outcome.error
+        if outcome.error:
+            outcome = dataclasses.replace(
+                outcome, error=type(outcome.error)(f"on {member.offer.name}: {outcome.error}")
+            )
         if outcome.succeeded:
             self._host.store.confirm_unchanged(job.inputs.values())
             member.collect(outcome.result.blobs())
@@ -155,7 +163,7 @@ class ClusterExecutor:
                         case {"lacking": True, "from": address}:
                             self._supply(by_address[address], order)
                         case {"reply": (address, parcel)}:
-                            outcome: Outcome = parcel.open()
+                            outcome: Outcome = by_address[address].open(parcel) if address else parcel.open()
                             return by_address[address], outcome
                 self._check_scheduler()
             raise GoneError("its worker has left the cluster")
@@ -164,7 +172,10 @@ class ClusterExecutor:
             future.release()
 
     def _supply(self, member: Member, order: Order) -> None:
-        member.send(order.job.blobs())
+        try:
+            member.send(order.job.blobs())
+        finally:
+            self._host.store.confirm_unchanged(order.job.inputs.values())
         member.ask("supplied", order.id)
 
     def _hear(self, news: Json) -> None:
@@ -175,21 +186,33 @@ class ClusterExecutor:
         if self._closed or self._lab.lost.is_set():
             raise TaskError(f"lost the scheduler at {self._lab.endpoint}; run again once it is back. Builds are kept.")
 
-    def _holder(self, job: Job, device_id: str) -> Member:
+    def _holder(self, job: Job, device_id: str) -> tuple[Member, str]:
         """Of several, every run picks the same, whose lock on the device then keeps those runs apart."""
+        assert job.device
+        address = Address(**json.loads(self._host.vault.reveal(job.device)))
         deadline = time.monotonic() + GRACE_SECONDS
-        while not (holders := [each for each in self._lab.members if each.url_of(device_id)]):
+        while not (ways := self._lab.ways_to(address, device_id)):
             if device_id in self._lost_seats or time.monotonic() > deadline:
                 self._lost_seats.add(device_id)
                 raise LostError("the worker that has its device has left the cluster")
             self._observer.progress(job.task, "waiting for the worker that has its device")
             time.sleep(0.2)
             self._check_scheduler()
+        holders = list(ways)
+        hosts = {local_facts().id: "this machine"} | {each.offer.host_id: each.offer.name for each in self._lab.members}
+        if job.task.kind is Kind.TIMING and device_id in hosts:
+            # Only a worker there takes the lock that keeps that host's builds away.
+            holders = [each for each in holders if each.offer.host_id == device_id]
+            if not holders:
+                raise TaskError(
+                    f"{address} is also a host of the lab ({hosts[device_id]}), whose builds would disturb a timing. "
+                    "List it in the file of a worker on that very host, or run there with the device `local`."
+                )
         if sdk := InstalledSdk.of(job.task.hints | job.task.params):
             holders = [each for each in holders if each.sdk(sdk.place)]
             if not holders:
                 raise TaskError(f"the worker that has its device needs the {sdk.place} too")
-        return holders[0]
+        return holders[0], ways[holders[0]]
 
     def _builders(self, job: Job) -> list[Member]:
         """Those that would make what the key says. With none, it is built on this machine."""
@@ -226,6 +249,9 @@ def _unlike(member: Member, job: Job, wanted: dict[str, str], sdk: InstalledSdk 
     # An SDK or a compiler is in the key by its own identity, whatever machine it is on.
     if not (sdk or "compiler" in wanted) and member.offer.system[0] != system()[0]:
         return f"has {member.offer.system[0]}, not {system()[0]}"
+    # The C library stands for the system's programs, which a step may call.
+    if job.task.function.startswith(f"{steps.__name__}.") and member.offer.system != system():
+        return f"has {member.offer.system[1]}, not {system()[1]}"
     theirs = member.tools(job.task) if wanted else {}
     return next(
         (f"has {name} {theirs.get(name)}, not {ours}" for name, ours in wanted.items() if theirs.get(name) != ours),

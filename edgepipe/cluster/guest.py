@@ -20,6 +20,7 @@ from edgepipe.engine.context import Host, Probe, call
 from edgepipe.engine.executor import LocalExecutor
 from edgepipe.engine.job import Job
 from edgepipe.engine.keys import code_digest, tools_of
+from edgepipe.engine.locks import between_timings
 from edgepipe.engine.observer import Observer
 from edgepipe.engine.result import Outcome, Result, State
 from edgepipe.engine.session import open_session
@@ -35,6 +36,10 @@ Tell = Callable[[str, Json], None]
 
 class GoneError(TaskError):
     """A worker did not answer, or was stopped. Worth another attempt."""
+
+
+class UnfitError(GoneError):
+    """A worker cannot keep files, as when its disk is full."""
 
 
 @dataclass(frozen=True)
@@ -113,11 +118,17 @@ class Guest:
     def lacking(self, blobs: list[Blob]) -> list[Blob]:
         """After a look in the shared cache. A damaged file counts as lacking."""
         store = self._host.store
-        store.fetch_late(blobs)
-        for blob in set(blobs).difference(store.lacking(blobs)):
-            with contextlib.suppress(DamagedCacheError):
-                store.locate(blob)
+        with between_timings():
+            store.fetch_late(blobs)
+            for blob in set(blobs).difference(store.lacking(blobs)):
+                with contextlib.suppress(DamagedCacheError):
+                    store.locate(blob)
         return store.lacking(blobs)
+
+    def await_timing(self) -> None:
+        """Not a part of `read` and `write`, whose caller holds its own machine's lock, which may be this one."""
+        with between_timings():
+            pass
 
     def read(self, message: list[transfer.Piece]) -> list[bytes]:
         return transfer.read(self._host.store, message)

@@ -11,7 +11,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import distributed
 
@@ -37,6 +37,7 @@ U = TypeVar("U")
 GRACE_SECONDS = 10
 """For a worker that is just starting."""
 _POLL_SECONDS = 0.5
+_SCHEDULER_SECONDS = 60
 
 _log = logging.getLogger(__name__)
 
@@ -44,6 +45,10 @@ _log = logging.getLogger(__name__)
 def _each(work: Callable[[T], U], items: Iterable[T]) -> list[U]:
     with ThreadPoolExecutor(32) as pool:
         return list(pool.map(work, items))
+
+
+def _any_matches(listed: list[Listed], match: Json) -> bool:
+    return any(each.facts and each.facts.matches(match) for each in listed)
 
 
 class Lab:
@@ -76,11 +81,21 @@ class Lab:
     def require_device(self, address: Address, match: Json) -> None:
         if not (match or self._named(address)):
             raise InputError(self._no_device(address))
-        if match and not any(self._matching(each, match) for each in self.members):
-            known = [
-                Listed(url, url, facts, None) for each in self.members for url, facts in each.offer.devices.items()
-            ]
-            raise InputError(no_match(address.name, match, known))
+        if not match:
+            return
+        devices = [device for each in self.members for device in each.offer.devices.items()]
+        listed = [Listed(url, url, facts, None) for url, facts in devices if facts]
+        if not _any_matches(listed, match) and not _any_matches(probed := self.probe_matching(match), match):
+            raise InputError(no_match(address.name, match, [*listed, *probed]))
+
+    def ways_to(self, address: Address, device_id: str) -> dict[Member, str]:
+        """By its address too, since boards that were cloned from one image may share an id."""
+        return {
+            member: url
+            for member, urls in self._named(address).items()
+            for url in urls
+            if (facts := member.offer.devices[url]) and facts.id == device_id
+        }
 
     def probe_device(self, address: Address) -> Facts:
         holders = self._named(address)
@@ -197,19 +212,27 @@ class Lab:
     def _refresh(self) -> None:
         if self.client.status != "running":
             raise OSError
-        present = self.client.nthreads().keys()
+        present = self._ask_scheduler("ncores").keys()
         for member in self.members:
             if member.address not in present:
                 member.gone.set()
                 _log.warning("warning: the worker %s has left the cluster", member.offer.name)
-        self.members = [each for each in self.members if each.address in present]
+        self.members = [each for each in self.members if not each.gone.is_set()]
         self._seen &= present
         if new := present - self._seen:
             self._seen |= new
-            workers = self.client.scheduler_info(n_workers=-1)["workers"]
+            workers = self._ask_scheduler("identity", n_workers=-1)["workers"]
             joined = _each(lambda address: self._admit(address, workers[address]["resources"]), new & workers.keys())
             members = [*self.members, *filter(None, joined)]
             self.members = sorted(members, key=lambda each: (each.offer.name, each.address))
+
+    def _ask_scheduler(self, method: str, **arguments: object) -> Any:
+        """One that is frozen keeps its connections open."""
+        try:
+            question = getattr(self.client.scheduler, method)
+            return self.client.sync(question, callback_timeout=_SCHEDULER_SECONDS, **arguments)
+        except TimeoutError:
+            raise TaskError(f"the scheduler at {self.endpoint} does not answer") from None
 
     def _admit(self, address: str, resources: dict[str, float]) -> Member | None:
         try:

@@ -14,7 +14,7 @@ from typing import Any
 import distributed
 
 from edgepipe.cluster.equipment import Equipment, Offer
-from edgepipe.cluster.guest import Guest, Order
+from edgepipe.cluster.guest import Guest, Order, UnfitError
 from edgepipe.engine.context import explain
 from edgepipe.engine.observer import Observer
 from edgepipe.engine.task import Json
@@ -84,6 +84,8 @@ def _reception(worker: distributed.Worker) -> Reception:
 def _wrapped(work: Callable[[], object]) -> Parcel:
     try:
         return Parcel(work())
+    except OSError as error:  # of its cache; a task's own come in its outcome
+        return Parcel(None, UnfitError(f"it cannot use its cache: {error.strerror or error}"))
     except Exception as error:
         return Parcel(None, explain(error))
 

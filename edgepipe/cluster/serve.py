@@ -48,8 +48,11 @@ def serve_worker(endpoint: Endpoint, equipment: Equipment, observer: Observer, s
         for each in await asyncio.to_thread(lambda: equipment.probe(equipment.offer().devices)):
             say(f"{each.url}: {each.facts.summary()}" if each.facts else str(each.problem))
         while True:
-            with contextlib.suppress(RuntimeError, OSError):  # the scheduler went again while we joined
+            try:
                 await _work(endpoint, equipment, observer, say)
+            except (RuntimeError, OSError) as error:  # the scheduler went again while we joined, or a fault here
+                say(f"Cannot join {endpoint}: {error.__cause__ or error}")
+                await asyncio.sleep(5)
             say(f"Lost the scheduler at {endpoint}; waiting for it to return")
             while not await _is_back(endpoint):
                 await asyncio.sleep(1)

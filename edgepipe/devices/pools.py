@@ -36,6 +36,11 @@ def probe_pool(probe: Probe) -> Result:
         member["seat"]["address"] = host.vault.conceal(address.text)
     least = min(sorted(found), key=lambda each: (found[each][1].api or 0, version(found[each][1].glibc or "0")))
     notes = [f"a device is left out of {pool.name}: {each.problem}" for each in listed if each.problem]
+    notes += [
+        f"{each.url} is left out of {pool.name}: it has the id of {url}, so it is that device or a clone"
+        for each in listed
+        if each.facts and each.facts.id in found and (url := found[each.facts.id][0]) != each.url
+    ]
     return Result(value=members[least] | {"members": members, "notes": notes})
 
 
@@ -65,24 +70,45 @@ def no_match(name: str, match: Json, listed: Sequence[Listed]) -> str:
     return f"{name}: no device has {wanted}. Found: {some_of(sorted(others)) or 'none'}"
 
 
+class _Taken(dict[str, dict[str, str]]):
+    """What each pool of this run has chosen."""
+
+    def close(self) -> None:
+        pass
+
+
 def share_out(probe: Probe) -> Result:
     """The value has a member's id for each variant."""
     params, store = probe.params, probe.host.store
-    memo = store.cache.memos / f"{digest_of(params['pool'])[:32]}.pool"
-    homes = read_json(memo) or {}
-    members = probe.values["members"]
-    chosen = assign(params["variants"], members, homes, params["pool"])
+    pool, members = digest_of(params["pool"])[:32], probe.values["members"]
+    memo = store.cache.memos / f"{pool}.homes"
+    homes, known = read_json(memo) or (dict[str, str](), [])
+    taken = probe.host.resources.get(__name__, _Taken)
+    others = [device for name, each in taken.items() if name != pool for device in each.values() if device in members]
+    grown = not members.keys() <= set(known)
+    chosen = taken[pool] = assign(params["variants"], members, homes, params["pool"], grown, others)
     # A variant whose device is away goes back when that returns.
     homes |= {variant: device for variant, device in chosen.items() if homes.get(variant, device) in members}
-    write_json(memo, homes, store.lease.folder)
+    write_json(memo, [homes, sorted({*known, *members})], store.lease.folder)
     used = len(set(chosen.values()))
     note = f"the variants of {params['name']} are spread over {used} devices, so its speed-ups compare different units"
     return Result(value={"devices": chosen, "notes": [note] * (used > 1)})
 
 
-def assign(variants: Sequence[str], devices: Collection[str], homes: dict[str, str], seed: Json) -> dict[str, str]:
-    """No device gets more than its share. Within that, variants stay at home, and the rest go by hash."""
-    share, load = math.ceil(len(variants) / len(devices)), collections.Counter[str]()
+def assign(
+    variants: Sequence[str],
+    devices: Collection[str],
+    homes: dict[str, str],
+    seed: Json,
+    grown: bool = False,
+    others: Sequence[str] = (),
+) -> dict[str, str]:
+    """Variants stay at home, but for those past a device's share in a pool that has grown. The rest go by hash.
+
+    `others` has a device for each variant that other pools of the run have put on one of these.
+    """
+    share = math.ceil((len(variants) + len(others)) / len(devices)) if grown else math.inf
+    load = collections.Counter(others)
     chosen = {}
     for variant in variants:
         if (home := homes.get(variant, "")) in devices and load[home] < share:

@@ -33,6 +33,7 @@ class Scheduler:
         self._tasks: dict[str, Task] = {}
         self._unfinished: dict[str, int] = {}  # how many tasks each one still waits for
         self._stand_ins: dict[str, str] = {}  # the last of the tasks that a probe returned
+        self._in_order: list[str] = []
         self._ready: collections.deque[str] = collections.deque()
         self._finished: queue.SimpleQueue[tuple[Job, Outcome]] = queue.SimpleQueue()
         self._submitted = 0
@@ -87,7 +88,9 @@ class Scheduler:
             self._tasks[task.id] = task
             self.graph.add_node(task.id)
             self._observer.added(task)
-            self._wait(task.id, task.dependencies())
+            self._wait(task.id, task.dependencies() + (self._in_order[-1:] if task.in_order else []))
+            if task.in_order:
+                self._in_order.append(task.id)
 
     def _wait(self, task_id: str, needed: list[str]) -> None:
         self.graph.add_edges_from((other, task_id) for other in needed)
@@ -126,9 +129,8 @@ class Scheduler:
                 self._finish(Outcome(task, State.WILL_RUN, causes=(task.id,), reasons=("it is never cached",)))
 
     def _blocked(self, task: Task) -> Outcome | None:
-        unmet = [
-            self.outcomes[other] for other in self.graph.predecessors(task.id) if not self.outcomes[other].succeeded
-        ]
+        needed = task.dependencies() if task.in_order else self.graph.predecessors(task.id)
+        unmet = [self.outcomes[other] for other in needed if not self.outcomes[other].succeeded]
         for other in unmet:
             if other.error:
                 return Outcome(task, State.SKIPPED, error=other.error, causes=other.causes)

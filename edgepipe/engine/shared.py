@@ -69,7 +69,8 @@ class SharedCache:
         if not (job.task.shared and self._get(f"entries/{key}", draft)):
             return None
         result = self._unpack(key, draft)
-        os.unlink(draft)
+        with contextlib.suppress(OSError):  # of a folder in an entry's place, fsspec makes a folder
+            os.unlink(draft)
         if result is None:
             self._warn(f'has a damaged entry for "{job.task.title}", which is built again')
         elif whole and self.fetch_blobs(result.blobs()):
@@ -117,7 +118,9 @@ class SharedCache:
 
     def _fetch_blob(self, blob: Blob) -> None:
         draft = self._store.draft()
-        if self._get(f"blobs/{blob.digest}", draft) and not self._store.receive(draft, blob):
+        if self._get(f"blobs/{blob.digest}", draft) and not (
+            os.path.isfile(draft) and self._store.receive(draft, blob)
+        ):
             self._damaged.add(blob.digest)
 
     def _get(self, name: str, target: str) -> bool:

@@ -75,6 +75,7 @@ class Task:
     keyed_on_code: bool = True  # false for downloads, which outlive an upgrade of edgepipe
     in_plans: bool = True  # false for a probe that `plan` can do without
     turn: int = 0  # lower turns start first
+    in_order: bool = False  # starts once those of this sort that were added before it have ended, well or not
     scope: str = ""  # starts its id, and those that it refers to, where several graphs run as one
 
     @property

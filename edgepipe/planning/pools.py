@@ -30,7 +30,10 @@ def _plan_shares(builder: Builder, device: DeviceTasks, variants: list[Variant])
         "variants": [each.id for each in variants if each.device == device.name and not each.impossible],
     }
     values = {"members": Value(str(device.pool), "members")}
-    task = Task(f"share out {device.name}", f"{pools.__name__}:share_out", Kind.PROBE, params, values=values)
+    # In order, since each minds what the pools before it took, and must choose the same in every run.
+    task = Task(
+        f"share out {device.name}", f"{pools.__name__}:share_out", Kind.PROBE, params, values=values, in_order=True
+    )
     return builder.add(task, notes=True)
 
 

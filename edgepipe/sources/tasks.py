@@ -42,6 +42,7 @@ def fetch(source: Source, vault: Vault, after: tuple[str, ...] = ()) -> tuple[Ou
                     params={"requirement": source.location},
                     needs=Needs(cores=0),
                     keyed_on_code=False,
+                    shared=bool(source.sha256),  # another machine's index may have another wheel of that name
                 )
             )
     if source.scheme in (Scheme.PYPI, Scheme.STEP):
