@@ -257,6 +257,16 @@ def test_the_smoke_pipeline_is_as_accurate_on_two_workers_of_which_one_is_killed
 
 
 @pytest.mark.long
+def test_an_input_that_is_removed_during_the_run_is_named(project, servers):
+    servers.scheduler()
+    servers.workers("a")
+    remover = step(f"rm '{project.write('data', 'some')}'; : > out")
+    project.manifest(steps={"one": remover, "two": step(": > out", inputs={"x": "data", "y": "step://one/out"})})
+    (failure,) = project.build("--cluster", servers.address, status=1)["failures"]
+    assert failure["message"] == "data changed during the run; run again"
+
+
+@pytest.mark.long
 def test_mutual_tls(project, servers):
     for env in (project.env, servers.env):
         env["EDGEPIPE_CERTIFICATE"] = str(key := project.root / "keys/lab.pem")

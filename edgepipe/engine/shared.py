@@ -7,6 +7,7 @@ import contextlib
 import json
 import logging
 import os
+import platform
 import re
 import threading
 import zipfile
@@ -61,7 +62,14 @@ class SharedCache:
 
     @property
     def destination(self) -> str | None:
-        return self._address if self._writes else None
+        """Equal on two hosts only if it is one store. A folder's name proves that on one host alone."""
+        if not self._writes:
+            return None
+        return (
+            self._address
+            if self._address.startswith("s3://")
+            else f"{platform.node()}:{os.path.abspath(self._address)}"
+        )
 
     def fetch(self, job: Job, whole: bool = True) -> Result | None:
         """Takes a result into this machine's cache. Unless `whole`, its large files stay where they are."""
