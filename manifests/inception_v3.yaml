@@ -12,8 +12,12 @@ steps:
     run: "{{ python }} {{ inputs.script }} {{ inputs.weights }} {{ outputs.model }}"
   names:  # ImageNet's thousand, from the timm wheel
     inputs:
-      ids: pypi://timm==1.0.32/timm/data/_info/imagenet_synsets.txt
-      words: pypi://timm==1.0.32/timm/data/_info/imagenet_synset_to_lemma.txt
+      ids:
+        url: pypi://timm==1.0.32/timm/data/_info/imagenet_synsets.txt
+        sha256: 70002b0ff5de60a3a17a82dbfcff291931f96225ddf941ad2e182fc39e183d15
+      words:
+        url: pypi://timm==1.0.32/timm/data/_info/imagenet_synset_to_lemma.txt
+        sha256: 1b8babda187421a4bde0c9c5a197c36f6bdda962f7ca11ffb2813806cbb2178f
     outputs: {classes: classes.txt}
     run: grep -F -f {{ inputs.ids }} {{ inputs.words }} > {{ outputs.classes }}
 

@@ -120,7 +120,8 @@ class Recorder:
             return
         if result.status is Status.OK:
             publisher.publish(checked, files)
-        if publisher.holds(folder := checked, files):
+        folder = checked
+        if result.status is Status.OK or publisher.holds(checked, files):
             publisher.withdraw(unchecked)
         else:
             publisher.publish(folder := unchecked, files)
