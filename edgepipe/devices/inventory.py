@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Self
 
 from edgepipe.devices.facts import Facts
-from edgepipe.devices.link import Link
 from edgepipe.devices.local import local_facts
 from edgepipe.devices.transport import Address
 from edgepipe.engine.task import Json
@@ -49,6 +48,8 @@ def probe_all(addresses: Iterable[Address]) -> list[Listed]:
 def _probe(address: Address) -> Listed:
     if "${" in address.url + (address.password or "") + (address.server or ""):
         return Listed(address.name, address.url, None, f"{address}: one of its variables is not set")
+    from edgepipe.devices.link import Link
+
     try:
         with contextlib.closing(Link(address)) as link:
             return Listed(address.name, address.url, local_facts() if address.url == LOCAL else link.probe(), None)

@@ -7,8 +7,6 @@ import queue
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-import networkx as nx
-
 from edgepipe.engine.context import Host, Probe, call
 from edgepipe.engine.job import Executor, Job, LostError
 from edgepipe.engine.keys import fingerprint
@@ -20,7 +18,7 @@ from edgepipe.engine.tree import digest_of
 from edgepipe.errors import EdgepipeError
 
 if TYPE_CHECKING:
-    Graph = nx.DiGraph[str]
+    import networkx as nx
 
 
 class Scheduler:
@@ -28,7 +26,8 @@ class Scheduler:
 
     def __init__(self, host: Host, journal: Journal, observer: Observer, executor: Executor | None) -> None:
         self._host, self._journal, self._observer, self._executor = host, journal, observer, executor
-        self.graph: Graph = nx.DiGraph()
+        self._needs: dict[str, dict[str, None]] = collections.defaultdict(dict)  # ordered sets
+        self._followers: dict[str, dict[str, None]] = collections.defaultdict(dict)
         self.outcomes: dict[str, Outcome] = {}
         self._tasks: dict[str, Task] = {}
         self._unfinished: dict[str, int] = {}  # how many tasks each one still waits for
@@ -40,13 +39,22 @@ class Scheduler:
         self._twins: dict[str, list[Job]] = {}  # by key: jobs that wait for one that does the same work
         self._unseated: dict[str, str] = {}  # by the probe that chose it: a seat that was lost
 
+    def graph(self) -> "nx.DiGraph[str]":
+        """Made on demand, since importing networkx is a fifth of a cached run."""
+        import networkx as nx
+
+        graph: nx.DiGraph[str] = nx.DiGraph()
+        graph.add_nodes_from(self._tasks)
+        graph.add_edges_from((other, task) for task, needed in self._needs.items() for other in needed)
+        return graph
+
     def run(self, tasks: Iterable[Task]) -> None:
         earlier = set(self._tasks)
         self._add(tasks)
         self._drain()
         while self._reseat(earlier):
             self._drain()
-        if stuck := sorted(self.graph.nodes - self.outcomes.keys()):
+        if stuck := sorted({*self._tasks, *self._followers} - self.outcomes.keys()):
             raise ValueError(f"these tasks are missing, or depend on each other: {stuck}")
 
     def _drain(self) -> None:
@@ -72,28 +80,33 @@ class Scheduler:
         choices = {task for task, seat in self._unseated.items() if seat not in self._host.lost} - earlier
         self._host.lost.update(self._unseated.values())
         self._unseated.clear()
-        again = choices.union(*(nx.descendants(self.graph, each) for each in choices))
+        if not choices:
+            return False
+        import networkx as nx
+
+        graph = self.graph()
+        again = choices.union(*(nx.descendants(graph, each) for each in choices))
         for task_id in again:
             del self.outcomes[task_id]
             self._stand_ins.pop(task_id, None)
         for task_id in filter(again.__contains__, self._tasks):
             self._observer.added(self._tasks[task_id])
-            self._wait(task_id, list(self.graph.predecessors(task_id)))
-        return bool(again)
+            self._wait(task_id, list(self._needs[task_id]))
+        return True
 
     def _add(self, tasks: Iterable[Task]) -> None:
         for task in tasks:
             if task.id in self._tasks:
                 continue  # a source that several parts of a manifest name
             self._tasks[task.id] = task
-            self.graph.add_node(task.id)
             self._observer.added(task)
             self._wait(task.id, task.dependencies() + (self._in_order[-1:] if task.in_order else []))
             if task.in_order:
                 self._in_order.append(task.id)
 
     def _wait(self, task_id: str, needed: list[str]) -> None:
-        self.graph.add_edges_from((other, task_id) for other in needed)
+        for other in needed:
+            self._needs[task_id][other] = self._followers[other][task_id] = None
         self._unfinished[task_id] = sum(other not in self.outcomes for other in needed)
         if not self._unfinished[task_id]:
             self._ready.append(task_id)
@@ -103,7 +116,7 @@ class Scheduler:
         if job and outcome.succeeded:
             self._journal.record(job)
         self._observer.finished(outcome)
-        for follower in self.graph.successors(outcome.task.id):
+        for follower in self._followers[outcome.task.id]:
             self._unfinished[follower] -= 1
             if not self._unfinished[follower]:
                 self._ready.append(follower)
@@ -129,7 +142,7 @@ class Scheduler:
                 self._finish(Outcome(task, State.WILL_RUN, causes=(task.id,), reasons=("it is never cached",)))
 
     def _blocked(self, task: Task) -> Outcome | None:
-        needed = task.dependencies() if task.in_order else self.graph.predecessors(task.id)
+        needed = task.dependencies() if task.in_order else self._needs[task.id]
         unmet = [self.outcomes[other] for other in needed if not self.outcomes[other].succeeded]
         for other in unmet:
             if other.error:

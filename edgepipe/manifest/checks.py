@@ -4,10 +4,9 @@ The manifest may lack parts that were wrong. What was written is in the nodes, s
 """
 
 import difflib
+import graphlib
 import itertools
 from collections.abc import Iterable, Iterator
-
-import networkx as nx
 
 from edgepipe.errors import unknown
 from edgepipe.manifest.nodes import MAX_PROBLEMS, Keys, Node, Problem, Table, follow, problem_at
@@ -99,13 +98,15 @@ def _step_cycles(manifest: Manifest, nodes: Table) -> Found:
         for key, source in step.inputs.items()
         if source.scheme is Scheme.STEP
     }
-    graph: nx.DiGraph[str] = nx.DiGraph()
-    graph.add_edges_from(reads)
-    if not nx.is_directed_acyclic_graph(graph):
-        for cycle in itertools.islice(nx.simple_cycles(graph), 5):
-            ring = [*cycle, cycle[0]]
-            keys = ("steps", ring[0], "inputs", reads[ring[0], ring[1]])
-            yield keys, f"these steps need each other: {' -> '.join(ring)}; remove one of the inputs"
+    order = graphlib.TopologicalSorter[str]()
+    for name, needed in reads:
+        order.add(needed, name)
+    try:
+        order.prepare()
+    except graphlib.CycleError as error:
+        ring = error.args[1]
+        keys = ("steps", ring[0], "inputs", reads[ring[0], ring[1]])
+        yield keys, f"these steps need each other: {' -> '.join(ring)}; remove one of the inputs"
 
 
 def _sdks(manifest: Manifest, nodes: Table) -> Found:

@@ -31,11 +31,12 @@ class Forecast:
 def forecast(name: str, variants: list[str], scheduler: Scheduler) -> Forecast:
     tasks: dict[str, Expected] = {}
     stands_for: dict[str, list[str]] = {}
-    position = {task_id: number for number, task_id in enumerate(scheduler.graph)}
-    for task_id in nx.lexicographical_topological_sort(scheduler.graph, position.__getitem__):
+    graph = scheduler.graph()
+    position = {task_id: number for number, task_id in enumerate(graph)}
+    for task_id in nx.lexicographical_topological_sort(graph, position.__getitem__):
         outcome = scheduler.outcomes[task_id]
         task = outcome.task
-        needs = list(dict.fromkeys(each for other in scheduler.graph.pred[task_id] for each in stands_for[other]))
+        needs = list(dict.fromkeys(each for other in graph.pred[task_id] for each in stands_for[other]))
         if task.kind is Kind.PROBE and outcome.state not in (State.FAILED, State.WILL_RUN):
             stands_for[task_id] = needs
             continue
