@@ -1,6 +1,7 @@
 """Runs inside the lab. What a device adds to a repeat run, over the same runner and measurement on the host."""
 
 import os
+import re
 import statistics
 import sys
 from pathlib import Path
@@ -25,7 +26,7 @@ def main(folder: Path, rounds: int) -> None:
 
     def seconds(device: str) -> float:
         def passed() -> bool:
-            return "  ok\n" in (folder / "log.txt").read_text()
+            return bool(re.search(r"  ok\b", (folder / "log.txt").read_text()))
 
         return Contender((EDGEPIPE, "run", "net.yaml", "--only", f"{device}/*"), folder, (), passed).seconds(cold=False)
 
