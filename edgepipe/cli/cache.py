@@ -2,7 +2,8 @@
 
 import click
 
-from edgepipe.cli.output import emit, json_option, say, size
+from edgepipe.cli.output import emit, json_option, say
+from edgepipe.sizes import size
 
 
 @click.group(invoke_without_command=True)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from edgepipe.cli.output import emit, json_option, printable, say, settings_option, size, table
+from edgepipe.cli.output import emit, json_option, printable, say, settings_option, table
 from edgepipe.errors import ExitCode, InputError
+from edgepipe.sizes import size
 
 _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
 

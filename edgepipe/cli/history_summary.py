@@ -1,11 +1,12 @@
 """Trends and comparisons in the terminal."""
 
+import itertools
 import statistics
 from collections.abc import Callable, Iterator
 
 import click
 
-from edgepipe.cli.output import printable, size
+from edgepipe.cli.output import printable
 from edgepipe.cli.summary import coloured, grid
 from edgepipe.errors import some_of
 from edgepipe.history.comparison import Difference, Pair, Side
@@ -13,6 +14,7 @@ from edgepipe.history.runs import Measured
 from edgepipe.history.trends import History, Trend
 from edgepipe.reports.cells import floored, milliseconds
 from edgepipe.results.document import Verdict
+from edgepipe.sizes import size
 
 _BARS = "▁▂▃▄▅▆▇█"
 _TREND_WIDTH = 30
@@ -55,7 +57,7 @@ def _sparkline(values: list[float]) -> str:
     """At least 20% high, so that noise looks flat."""
     width = min(len(values), _TREND_WIDTH)
     edges = [len(values) * step // width for step in range(width + 1)]
-    levels = [statistics.median(values[start:end]) for start, end in zip(edges, edges[1:], strict=False)]  # noqa: RUF007
+    levels = [statistics.median(values[start:end]) for start, end in itertools.pairwise(edges)]
     span = max(max(levels) - min(levels), 0.2 * min(levels))
     return "".join(_BARS[round((each - min(levels)) / span * (len(_BARS) - 1))] for each in levels)
 

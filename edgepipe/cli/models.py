@@ -8,9 +8,10 @@ from typing import Any
 
 import click
 
-from edgepipe.cli.output import emit, json_option, printable, say, size, table, wants_json
+from edgepipe.cli.output import emit, json_option, printable, say, table, wants_json
 from edgepipe.errors import InputError, some_of
 from edgepipe.models.formats import ONNX, SUFFIXES
+from edgepipe.sizes import size
 
 _weights_option = click.option(
     "--weights", metavar="SOURCE", help="The caffemodel or .bin, if its name is not the model's."

@@ -8,7 +8,6 @@ from typing import NoReturn
 import click
 
 from edgepipe.errors import ExitCode
-from edgepipe.sizes import size as size
 
 _JSON = "edgepipe.json"
 

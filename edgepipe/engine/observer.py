@@ -17,3 +17,25 @@ class Observer:
 
     def tick(self) -> None:
         """A moment to redraw."""
+
+
+class Relay(Observer):
+    """Passes everything on to another."""
+
+    def __init__(self, observer: Observer) -> None:
+        self._observer = observer
+
+    def added(self, task: Task) -> None:
+        self._observer.added(task)
+
+    def started(self, task: Task) -> None:
+        self._observer.started(task)
+
+    def progress(self, task: Task, note: str) -> None:
+        self._observer.progress(task, note)
+
+    def finished(self, outcome: Outcome) -> None:
+        self._observer.finished(outcome)
+
+    def tick(self) -> None:
+        self._observer.tick()

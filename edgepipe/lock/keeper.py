@@ -5,7 +5,7 @@ from pathlib import Path
 
 from edgepipe import __version__
 from edgepipe.engine.keys import tool_version
-from edgepipe.engine.observer import Observer
+from edgepipe.engine.observer import Observer, Relay
 from edgepipe.engine.result import Outcome
 from edgepipe.engine.task import Json, Task
 from edgepipe.errors import InputError, some_of
@@ -16,11 +16,12 @@ from edgepipe.lock.file import Entries, read_lock, write_lock
 _MOST_SHOWN = 30
 
 
-class Keeper(Observer):
+class Keeper(Relay):
     """It stands before the real observer. When strict, it stops the run before work starts on what has moved."""
 
     def __init__(self, path: Path, strict: bool, observer: Observer) -> None:
-        self._path, self._strict, self._observer = path, strict, observer
+        super().__init__(observer)
+        self._path, self._strict = path, strict
         stored = read_lock(path)
         if strict and stored is None:
             raise InputError(f"--locked needs {path}; run once without --locked to write it, and commit it")
@@ -35,24 +36,18 @@ class Keeper(Observer):
 
     def added(self, task: Task) -> None:
         self._unfinished += 1
-        self._observer.added(task)
+        super().added(task)
 
     def started(self, task: Task) -> None:
         self._refuse()
-        self._observer.started(task)
-
-    def progress(self, task: Task, note: str) -> None:
-        self._observer.progress(task, note)
+        super().started(task)
 
     def finished(self, outcome: Outcome) -> None:
-        self._observer.finished(outcome)
+        super().finished(outcome)
         self.read(outcome)
         self._unfinished -= 1
         if not self._unfinished:
             self._refuse()
-
-    def tick(self) -> None:
-        self._observer.tick()
 
     def read(self, outcome: Outcome) -> None:
         for entry in entries_of(outcome):

@@ -137,7 +137,7 @@ class Failure:
 
 
 @dataclass(kw_only=True)
-class Document:
+class _Summary:
     format: int = FORMAT
     name: str
     run_id: str
@@ -146,6 +146,10 @@ class Document:
     seconds: float
     exit_status: int
     tasks: dict[str, int]
+
+
+@dataclass(kw_only=True)
+class Document(_Summary):
     variants: list[VariantResult]
     vanished: list[str] = field(default_factory=list)  # ids that the run before had
     speedup_baselines: dict[str, str]
@@ -158,15 +162,7 @@ class Document:
 
 
 @dataclass(kw_only=True)
-class PipelineRun:
-    format: int = FORMAT
-    name: str
-    run_id: str
-    run_dir: str | None
-    started: str
-    seconds: float
-    exit_status: int
-    tasks: dict[str, int]
+class PipelineRun(_Summary):
     runs: list[Document]
 
     @property

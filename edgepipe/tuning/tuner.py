@@ -6,10 +6,9 @@ import re
 from collections.abc import Sequence
 
 from edgepipe.devices.facts import Facts
-from edgepipe.engine.observer import Observer
+from edgepipe.engine.observer import Observer, Relay
 from edgepipe.engine.result import Outcome, State
 from edgepipe.engine.scheduler import Scheduler
-from edgepipe.engine.task import Task
 from edgepipe.engine.vault import Vault
 from edgepipe.errors import InputError
 from edgepipe.manifest.load import Loaded
@@ -25,7 +24,7 @@ from edgepipe.tuning.space import Space
 from edgepipe.tuning.staged import Staged
 
 
-class Tuner(Observer):
+class Tuner(Relay):
     """It stands before the real observer, so that a backend which is not there is not shown as a failure."""
 
     staged: Staged
@@ -35,7 +34,8 @@ class Tuner(Observer):
     ) -> None:
         if not loaded.manifest.model:
             raise InputError(f"{loaded.path} has no model, so there is nothing to tune")
-        self.loaded, self._vault, self._only, self.kept, self._observer = loaded, vault, only, kept, observer
+        super().__init__(observer)
+        self.loaded, self._vault, self._only, self.kept = loaded, vault, only, kept
         self.searches: dict[str, Search] = {}
         self._trials: dict[str, Variant] = {}
         builder = Builder(loaded, vault)
@@ -75,20 +75,8 @@ class Tuner(Observer):
         is_lack = variant and shows_a_lack(outcome, variant, self.loaded.manifest)
         return dataclasses.replace(outcome, state=State.SKIPPED) if is_lack else outcome
 
-    def added(self, task: Task) -> None:
-        self._observer.added(task)
-
-    def started(self, task: Task) -> None:
-        self._observer.started(task)
-
-    def progress(self, task: Task, note: str) -> None:
-        self._observer.progress(task, note)
-
     def finished(self, outcome: Outcome) -> None:
-        self._observer.finished(self.excusing(outcome))
-
-    def tick(self) -> None:
-        self._observer.tick()
+        super().finished(self.excusing(outcome))
 
 
 def _may_match(device: str, patterns: Sequence[str]) -> bool:
